@@ -8,32 +8,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gateway_model.agents.explain import ProfileExplanation, explain_profile
-    from gateway_model.agents.lanes import AsyncLaneStream, LaneStream, astream_lanes, stream_lanes
-    from gateway_model.agents.lanes_callback import LaneTokenHandler
-    from gateway_model.agents.lanes_events import LaneEvent
     from gateway_model.agents.middleware import GatewayMiddleware
-    from gateway_model.agents.registration import ProfileWarning
+    from gateway_model.agents.profiles.explain import ProfileExplanation, explain_profile
+    from gateway_model.agents.profiles.registration import ProfileWarning
     from gateway_model.chat_model import LocalGatewayChatModel
     from gateway_model.config import ConfigError
     from gateway_model.errors import GatewayError
-    from gateway_model.lane import Lane
+    from gateway_model.lanes.callback import LaneTokenHandler
+    from gateway_model.lanes.events import LaneEvent
+    from gateway_model.lanes.identity import Lane
+    from gateway_model.lanes.stream import AsyncLaneStream, LaneStream, astream_lanes, stream_lanes
 
 _HOMES = {
-    "AsyncLaneStream": "agents.lanes",
+    "AsyncLaneStream": "lanes.stream",
     "ConfigError": "config",
     "GatewayError": "errors",
     "GatewayMiddleware": "agents.middleware",
-    "Lane": "lane",
-    "LaneEvent": "agents.lanes_events",
-    "LaneStream": "agents.lanes",
-    "LaneTokenHandler": "agents.lanes_callback",
+    "Lane": "lanes.identity",
+    "LaneEvent": "lanes.events",
+    "LaneStream": "lanes.stream",
+    "LaneTokenHandler": "lanes.callback",
     "LocalGatewayChatModel": "chat_model",
-    "ProfileExplanation": "agents.explain",
-    "ProfileWarning": "agents.registration",
-    "astream_lanes": "agents.lanes",
-    "explain_profile": "agents.explain",
-    "stream_lanes": "agents.lanes",
+    "ProfileExplanation": "agents.profiles.explain",
+    "ProfileWarning": "agents.profiles.registration",
+    "astream_lanes": "lanes.stream",
+    "explain_profile": "agents.profiles.explain",
+    "stream_lanes": "lanes.stream",
 }
 
 __all__ = [

@@ -20,21 +20,27 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from pydantic import Field, PrivateAttr, model_validator
 
-from gateway_model import counting
-from gateway_model.agents.registration import before_profile_lookup
-from gateway_model.answer import Target
-from gateway_model.call import SUMMARY, ModelCall
-from gateway_model.chunks import ChunkWriter, last_chunk, to_message
-from gateway_model.discovery import Server
-from gateway_model.endpoint import Endpoint, Endpoints, profile_of
+from gateway_model.agents.profiles.registration import before_profile_lookup
+from gateway_model.convert.chunks import ChunkWriter, last_chunk, to_message
+from gateway_model.convert.messages import to_turns
+from gateway_model.convert.tools import (
+    StructuredMethod,
+    ToolChoice,
+    ToolLike,
+    read_tools,
+    to_definition,
+)
 from gateway_model.errors import GatewayError
 from gateway_model.identity import PROVIDER, profile_key
-from gateway_model.lane import Caller
+from gateway_model.lanes.identity import Caller
+from gateway_model.request.failover import SUMMARY, ModelCall
+from gateway_model.server import counting
+from gateway_model.server.discovery import Server
+from gateway_model.server.target import Target
+from gateway_model.server.tracker import ServerTracker, ServerTrackers, profile_of
 from gateway_model.settings import Settings
-from gateway_model.tools import StructuredMethod, ToolChoice, ToolLike, read_tools, to_definition
 from gateway_model.transport.io import ASYNC, BLOCKING, Io
 from gateway_model.transport.stepping import iterate_blocking, run_blocking
-from gateway_model.turns import to_turns
 from gateway_providers.request import Turn
 
 _RunManager = CallbackManagerForLLMRun | AsyncCallbackManagerForLLMRun | None
@@ -69,7 +75,7 @@ class LocalGatewayChatModel(Settings, BaseChatModel):
     lean_tools: bool | None = None
     """Whether a deep agent's tools get short descriptions. None: in a window up to 32,768."""
 
-    _endpoints: Endpoints = PrivateAttr(default_factory=Endpoints)
+    _trackers: ServerTrackers = PrivateAttr(default_factory=ServerTrackers)
     _profiled: Server | None = PrivateAttr(default=None)
 
     @classmethod
@@ -94,16 +100,16 @@ class LocalGatewayChatModel(Settings, BaseChatModel):
     @property
     def server(self) -> Server:
         """What is known so far: its `address`, `adapter`, model `info` and `window`."""
-        return self._endpoint(self.model).server
+        return self._tracker(self.model).server
 
     @property
     def _private(self) -> dict[str, Any]:
         """Pydantic's own lookup of a private attribute is too slow for every call."""
         return self.__pydantic_private__ or {}
 
-    def _endpoint(self, model: str) -> Endpoint:
-        endpoints: Endpoints = self._private["_endpoints"]
-        return endpoints[self._spec(model)]
+    def _tracker(self, model: str) -> ServerTracker:
+        trackers: ServerTrackers = self._private["_trackers"]
+        return trackers[self._spec(model)]
 
     def _resolve_model_profile(self) -> ModelProfile:
         # Filled in below. None would be assigned, and so validated, without end.
@@ -121,7 +127,7 @@ class LocalGatewayChatModel(Settings, BaseChatModel):
     def _look_at_server(self) -> None:
         # A blocking look could not go through the user's async client, and must not go round it.
         if self.http_client or not self.http_async_client:
-            self._endpoint(self.model).glance(self._connection())
+            self._tracker(self.model).discover_briefly(self._client_settings())
 
     def _update_profile(self) -> None:
         """Bring `profile` up to date. A value that the user put there stays."""
@@ -147,7 +153,7 @@ class LocalGatewayChatModel(Settings, BaseChatModel):
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         memo = {} if memo is None else memo
         # These hold sockets or the user's own state, and are meant to be shared.
-        for shared in (self.http_client, self.http_async_client, self.api_key, self._endpoints):
+        for shared in (self.http_client, self.http_async_client, self.api_key, self._trackers):
             memo[id(shared)] = shared
         copied = self.__copy__()
         copied.__dict__.update(copy.deepcopy(self.__dict__, memo))
@@ -183,8 +189,8 @@ class LocalGatewayChatModel(Settings, BaseChatModel):
         return str(sorted(self._get_invocation_params(stop, **kwargs, routing=digest).items()))
 
     def _routing(self, kwargs: Mapping[str, Any]) -> tuple[object, ...]:
-        endpoint = self._endpoint(self.model)
-        places = [endpoint.server.address] if endpoint.found else endpoint.places
+        tracker = self._tracker(self.model)
+        places = [tracker.server.address] if tracker.found else tracker.places
         urls = [place.url("/") for place in places]
         return self._public_settings(), urls, self._unshown(), kwargs.get("extra_headers")
 
@@ -227,7 +233,7 @@ class LocalGatewayChatModel(Settings, BaseChatModel):
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, Any]:
         """Return a runnable that answers as `schema`. An answer that was cut off is an error."""
-        from gateway_model.structured import structured
+        from gateway_model.convert.structured import structured
 
         return structured(self, schema, method, include_raw=include_raw, strict=strict, **kwargs)
 
@@ -346,8 +352,8 @@ class LocalGatewayChatModel(Settings, BaseChatModel):
         request = self._request(turns, kwargs, live=live)
         return Target(
             request,
-            self._endpoint(request.model),
-            self._connection(kwargs.get("extra_headers")),
+            self._tracker(request.model),
+            self._client_settings(kwargs.get("extra_headers")),
             self.max_retries,
             self.max_concurrency,
             self.affinity_header,

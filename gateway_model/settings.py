@@ -17,12 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from gateway_model.endpoint import EndpointSpec
+from gateway_model.convert.tools import read_output, read_tools
 from gateway_model.options import CallOptions, Capabilities, Sampling, nearest_name, refuse_unknown
-from gateway_model.tools import read_output, read_tools
-from gateway_model.transport.connection import Connection, KeySource, header_name
-from gateway_providers.adapter import Adapter, count, dig
+from gateway_model.server.tracker import ServerSpec
+from gateway_model.transport.client_settings import ClientSettings, KeySource, header_name
 from gateway_providers.adapters import ADAPTERS
+from gateway_providers.adapters.base import Adapter, count, dig
 from gateway_providers.address import parse_address
 from gateway_providers.request import ChatRequest, Turn
 
@@ -135,13 +135,13 @@ class Settings(CallOptions):
         revealed = {name: value.get_secret_value() for name, value in headers.items()}
         return revealed, self.extra_body, getattr(self.provider, "__dict__", None)
 
-    def _spec(self, model: str) -> EndpointSpec:
+    def _spec(self, model: str) -> ServerSpec:
         # `num_ctx` goes into the request as it is, so it is the window whatever else was said.
         window = count(dig(self.extra_body, "options", "num_ctx")) or self.context_window
-        return EndpointSpec(model, self.provider, self.base_url, window, self.capabilities)
+        return ServerSpec(model, self.provider, self.base_url, window, self.capabilities)
 
-    def _connection(self, extra_headers: Mapping[str, str] | None = None) -> Connection:
-        return Connection(
+    def _client_settings(self, extra_headers: Mapping[str, str] | None = None) -> ClientSettings:
+        return ClientSettings(
             self.api_key,
             {**(self.default_headers or {}), **(extra_headers or {})},
             self.http_client,

@@ -19,10 +19,11 @@ from langchain.agents.middleware import (
 )
 from langgraph.runtime import Runtime
 
-from gateway_model.agents.results import Result, fitted, requested_page
-from gateway_model.agents.toolset import Toolset, fingerprint
-from gateway_model.agents.turn import RECOVERABLE, Limits, Outcome, Turn, window_of
-from gateway_model.agents.window import LEAN_UP_TO
+from gateway_model.agents.guards.turn import RECOVERABLE, GuardedTurn, Limits, Outcome
+from gateway_model.agents.tools.toolset import Toolset, fingerprint
+from gateway_model.agents.window.budget import LEAN_UP_TO
+from gateway_model.agents.window.keeper import WindowKeeper, window_of
+from gateway_model.agents.window.results import Result, fitted, requested_page
 
 
 class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -60,15 +61,15 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], ModelResponse[Any]],
     ) -> ModelResponse[Any]:
         turn = self._begin(request)
-        if not isinstance(turn, Turn):
+        if not isinstance(turn, GuardedTurn):
             return handler(turn)
-        while True:
+        while turn.response is None:
             try:
                 outcome: Outcome = handler(turn.request)
             except RECOVERABLE as error:
                 outcome = error
-            if response := turn.judge(outcome):
-                return response
+            turn.judge(outcome)
+        return turn.response
 
     async def awrap_model_call(
         self,
@@ -76,15 +77,15 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         turn = self._begin(request)
-        if not isinstance(turn, Turn):
+        if not isinstance(turn, GuardedTurn):
             return await handler(turn)
-        while True:
+        while turn.response is None:
             try:
                 outcome: Outcome = await handler(turn.request)
             except RECOVERABLE as error:
                 outcome = error
-            if response := turn.judge(outcome):
-                return response
+            turn.judge(outcome)
+        return turn.response
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
@@ -96,7 +97,7 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> Result:
         return requested_page(request) or await handler(request)
 
-    def _begin(self, request: ModelRequest[Any]) -> Turn | ModelRequest[Any]:
+    def _begin(self, request: ModelRequest[Any]) -> GuardedTurn | ModelRequest[Any]:
         """A turn to guard, or else the request to send once."""
         model: Any = request.model
         # Asked by attribute, which a binding forwards, because other middleware can swap the model.
@@ -111,7 +112,8 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
         request = request.override(tools=toolset.offer(request.tools))
         if not model.guards:
             return request
-        return Turn(request, toolset, self._limits, self._may_ask_for_summary)
+        keeper = WindowKeeper(request, toolset, self._may_ask_for_summary)
+        return GuardedTurn(keeper, toolset, self._limits)
 
     def _may_ask_for_summary(self, request: ModelRequest[Any]) -> bool:
         """True once a turn. After that the server decides, since our count is an estimate."""

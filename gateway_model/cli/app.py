@@ -129,8 +129,8 @@ def doctor(
 
 @contextmanager
 def _expected_errors() -> Iterator[None]:
+    from gateway_model.cli.embedded import EmbeddedError
     from gateway_model.config import ConfigError
-    from gateway_model.embedded import EmbeddedError
 
     try:
         yield

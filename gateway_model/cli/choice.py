@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import SecretStr, ValidationError
 
+from gateway_model.cli.embedded import DEFAULT_MODEL, embedded_ollama
 from gateway_model.cli.servers import KEY_VARIABLE, Place, look_at, nothing_found
 from gateway_model.cli.terminal import CommandError, console
 from gateway_model.config import Config, find_config
 from gateway_model.config.build import build_from
 from gateway_model.config.document import suggestion
-from gateway_model.discovery import places_to_look
-from gateway_model.embedded import DEFAULT_MODEL, embedded_ollama
 from gateway_model.options import CallOptions
-from gateway_model.transport.connection import Connection
+from gateway_model.server.discovery import places_to_look
+from gateway_model.transport.client_settings import ClientSettings
 from gateway_providers.adapters import ADAPTERS
 from gateway_providers.request import Effort
 
@@ -69,8 +69,8 @@ class Choice:
             addresses = places_to_look(self.base_url, adapter)
         except ValueError as error:
             raise CommandError(str(error)) from None
-        connection = Connection(self._key())
-        return [Place(address, adapter, connection) for address in addresses]
+        client_settings = ClientSettings(self._key())
+        return [Place(address, adapter, client_settings) for address in addresses]
 
     def refuse_unasked_host(self) -> None:
         """A file that came with the folder must not choose to send that folder's files away."""

@@ -21,7 +21,7 @@ from deepagents.middleware import FilesystemMiddleware
 from langchain.agents.middleware import AgentMiddleware
 from langgraph.graph.state import CompiledStateGraph
 
-from gateway_model.agents.explain import explain_profile
+from gateway_model.agents.profiles.explain import explain_profile
 from gateway_model.chat_model import LocalGatewayChatModel
 from gateway_model.cli.terminal import CommandError
 

@@ -17,8 +17,8 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
-from gateway_model.agents.lanes_events import LaneEvent
 from gateway_model.cli.terminal import one_line, plain
+from gateway_model.lanes.events import LaneEvent
 
 _PANEL_LINES = 6
 _LONGEST_LINE = 600

@@ -12,7 +12,7 @@ from gateway_model.cli.terminal import CommandError, amount, console, note, one_
 from gateway_model.config import Config, ConfigError
 from gateway_model.config.trust import must_stay_local
 from gateway_model.identity import profile_key
-from gateway_providers.adapter import ModelInfo
+from gateway_providers.adapters.base import ModelInfo
 
 _CAPABILITIES = ("tools", "vision", "thinking")
 _HEADINGS = ("Model", "Window", "Maximum", "Capabilities", "Profile key")
@@ -53,7 +53,7 @@ def _declared(config: Config) -> tuple[dict[str, str], list[Place]]:
             continue
         ids[name] = str(entry.arguments["model"])
         for address in addresses:
-            places.setdefault(address, Place(address, adapter, entry.connection(_TIMEOUT)))
+            places.setdefault(address, Place(address, adapter, entry.client_settings(_TIMEOUT)))
     return ids, list(places.values())
 
 

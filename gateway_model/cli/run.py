@@ -10,12 +10,12 @@ from typing import Any
 from langchain_core.exceptions import ContextOverflowError, ModelError
 from langchain_core.messages import AIMessage
 
-from gateway_model.agents.lanes import AsyncLaneStream, astream_lanes
-from gateway_model.agents.lanes_events import LaneEvent
 from gateway_model.chat_model import LocalGatewayChatModel
 from gateway_model.cli.folder import folder_agent
 from gateway_model.cli.live import LiveView
 from gateway_model.cli.terminal import CommandError, console, note, plain, print_json
+from gateway_model.lanes.events import LaneEvent
+from gateway_model.lanes.stream import AsyncLaneStream, astream_lanes
 
 
 def run_task(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from gateway_model.discovery import Prober, survey
-from gateway_model.transport.connection import Connection
+from gateway_model.server.discovery import Prober, survey
+from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.io import BLOCKING
 from gateway_model.transport.stepping import run_blocking
-from gateway_providers.adapter import Adapter, ModelInfo
+from gateway_providers.adapters.base import Adapter, ModelInfo
 from gateway_providers.address import Address
 from gateway_providers.failures import Failure
 
@@ -23,7 +23,7 @@ class Place:
 
     address: Address
     adapter: Adapter | None
-    connection: Connection
+    client_settings: ClientSettings
 
     @property
     def origin(self) -> tuple[str, int]:
@@ -60,7 +60,7 @@ def look_at(places: Sequence[Place], *, describe: bool) -> list[Sighting]:
 
 
 async def _look(place: Place, describe: bool) -> Sighting:
-    prober = Prober(BLOCKING, place.connection, place.address)
+    prober = Prober(BLOCKING, place.client_settings, place.address)
     try:
         adapter, listed = await survey(prober, place.adapter)
         if listed is not None:

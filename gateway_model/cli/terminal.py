@@ -14,7 +14,7 @@ import sys
 from rich.console import Console
 from rich.text import Text
 
-from gateway_model.embedded.errors import printable
+from gateway_model.cli.embedded.errors import printable
 
 
 class CommandError(Exception):

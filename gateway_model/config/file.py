@@ -11,11 +11,11 @@ from pydantic import SecretStr
 
 from gateway_model.config.document import ConfigError, Node, read_document, suggestion
 from gateway_model.config.values import Values, json_scalar
-from gateway_model.discovery import places_to_look
 from gateway_model.options import Capabilities
-from gateway_model.transport.connection import Connection, header_name
-from gateway_providers.adapter import Adapter
+from gateway_model.server.discovery import places_to_look
+from gateway_model.transport.client_settings import ClientSettings, header_name
 from gateway_providers.adapters import ADAPTERS
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.address import Address
 
 CONFIG_VARIABLE = "LOCAL_GATEWAY_CONFIG"
@@ -56,10 +56,10 @@ class Entry:
         except ValueError as error:
             raise self.node.at(["base_url"]).error(str(error)) from None
 
-    def connection(self, timeout: float) -> Connection:
+    def client_settings(self, timeout: float) -> ClientSettings:
         """Return what it takes to ask this model's server, before the constructor's checks."""
         key, headers = self.arguments.get("api_key"), self.arguments.get("default_headers")
-        return Connection(
+        return ClientSettings(
             SecretStr(key) if isinstance(key, str) else key,
             headers if isinstance(headers, dict) else {},
             self.arguments.get("http_client"),

@@ -10,7 +10,7 @@ from typing import Any
 
 from gateway_model.config.document import ConfigError, Node
 from gateway_model.config.file import CONFIG_VARIABLE, Config, Entry
-from gateway_model.discovery import find
+from gateway_model.server.discovery import find
 from gateway_model.transport.io import BLOCKING
 from gateway_model.transport.stepping import run_blocking
 from gateway_providers.address import Address
@@ -59,7 +59,7 @@ def checked_key(entry: Entry, reason: Node) -> Any:
     If the server can't tell yet, the key is a function that asks again before any request.
     """
     arguments, places = entry.arguments, entry.places()
-    key, connection = arguments.get("api_key"), entry.connection(timeout=_LOOK_TIMEOUT)
+    key, client_settings = arguments.get("api_key"), entry.client_settings(timeout=_LOOK_TIMEOUT)
     refusal = _refusal(reason, f"Ollama runs the model of {entry.name!r} on another machine")
     known_local = False
 
@@ -67,7 +67,7 @@ def checked_key(entry: Entry, reason: Node) -> Any:
         nonlocal known_local
         if not known_local:
             # The server is recognised afresh: a declared provider could hide that it is Ollama.
-            looking = find(BLOCKING, connection, places, None, str(arguments["model"]))
+            looking = find(BLOCKING, client_settings, places, None, str(arguments["model"]))
             server, answered = run_blocking(looking)
             if not answered:
                 raise Failure("timeout", "timed out asking the server where the model runs")

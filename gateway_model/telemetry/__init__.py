@@ -11,8 +11,8 @@ from typing import Any, cast
 from langchain_core.tracers.context import register_configure_hook
 from opentelemetry import metrics, trace
 
-from gateway_model.discovery import Server
-from gateway_model.lane import Caller
+from gateway_model.lanes.identity import Caller
+from gateway_model.server.discovery import Server
 from gateway_providers.reply import Reply
 from gateway_providers.request import ChatRequest
 

@@ -9,8 +9,8 @@ from time import monotonic
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from gateway_model.discovery import Server
-from gateway_model.lane import Caller
+from gateway_model.lanes.identity import Caller
+from gateway_model.server.discovery import Server
 from gateway_model.telemetry import CallTrace, content, names, spans
 from gateway_model.telemetry.meters import meters
 from gateway_model.telemetry.tree import TREE

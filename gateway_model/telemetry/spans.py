@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry import trace
 
 from gateway_model.errors import GatewayError
-from gateway_model.lane import Caller
+from gateway_model.lanes.identity import Caller
 from gateway_model.telemetry import names
 
 Attributes = dict[str, Any]

@@ -15,7 +15,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
 from opentelemetry import context, trace
 
-from gateway_model.lane import TASK_KEY, Caller, is_in_agent, is_node_run
+from gateway_model.lanes.identity import TASK_KEY, Caller, is_in_agent, is_node_run
 from gateway_model.telemetry import content, names, spans
 
 _Place = tuple[str, str | None]

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import httpx
 
-from gateway_model.transport.connection import Connection
+from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.framing import read_whole
 from gateway_model.transport.incoming import Incoming
 from gateway_model.transport.outgoing import KEEP_IDLE_FOR, Outgoing
@@ -16,15 +16,15 @@ from gateway_model.transport.sync_pool import Pool
 from gateway_providers.address import Address
 
 
-def send(connection: Connection, outgoing: Outgoing) -> Incoming:
+def send(client_settings: ClientSettings, outgoing: Outgoing) -> Incoming:
     """Send a request. Redirects are never followed."""
-    sender = connection.client or _sender_to(outgoing.address, connection.ca_bundle)
+    sender = client_settings.client or _sender_to(outgoing.address, client_settings.ca_bundle)
     if isinstance(sender, Pool):
         return sender.send(outgoing)
-    request = outgoing.for_httpx(connection.client, outgoing.remaining())
+    request = outgoing.for_httpx(client_settings.client, outgoing.remaining())
     if isinstance(sender, httpx.Client):
         response = sender.send(request, stream=True, follow_redirects=False)
-        connection.note_sent(response.request.headers)
+        client_settings.note_sent(response.request.headers)
         return _HttpxReply(request, response, outgoing)
     return _HttpxReply(request, sender.handle_request(request), outgoing)
 

@@ -17,7 +17,7 @@ import httpx
 from pydantic import SecretStr
 
 from gateway_model.transport import blocking
-from gateway_model.transport.connection import Connection, KeySource
+from gateway_model.transport.client_settings import ClientSettings, KeySource
 from gateway_model.transport.framing import FrameGauge
 from gateway_model.transport.incoming import Incoming
 from gateway_model.transport.outgoing import Outgoing
@@ -31,7 +31,7 @@ NETWORK_ERRORS = (httpx.RequestError, TimeoutError)
 class Io(Protocol):
     """The ways in which a call waits."""
 
-    async def send(self, connection: Connection, outgoing: Outgoing) -> Incoming:
+    async def send(self, client_settings: ClientSettings, outgoing: Outgoing) -> Incoming:
         """Send a request. Redirects are never followed."""
 
     async def fetch_key(self, source: KeySource) -> str | SecretStr:
@@ -47,8 +47,8 @@ class Io(Protocol):
 class BlockingIo:
     """Blocks the calling thread."""
 
-    async def send(self, connection: Connection, outgoing: Outgoing) -> Incoming:
-        return blocking.send(connection, outgoing)
+    async def send(self, client_settings: ClientSettings, outgoing: Outgoing) -> Incoming:
+        return blocking.send(client_settings, outgoing)
 
     async def fetch_key(self, source: KeySource) -> str | SecretStr:
         key = source()
@@ -72,17 +72,17 @@ class BlockingIo:
 class AsyncIo:
     """Never blocks the running event loop."""
 
-    async def send(self, connection: Connection, outgoing: Outgoing) -> Incoming:
+    async def send(self, client_settings: ClientSettings, outgoing: Outgoing) -> Incoming:
         if not _load_for_async.cache_info().currsize:
             await asyncio.to_thread(_load_for_async)
         # Deadlines are kept here: a read timeout would cost a new timer for every frame.
-        request = outgoing.for_httpx(connection.async_client, None)
-        if client := connection.async_client:
+        request = outgoing.for_httpx(client_settings.async_client, None)
+        if client := client_settings.async_client:
             async with asyncio.timeout(outgoing.remaining()):
                 response = await client.send(request, stream=True, follow_redirects=False)
-            connection.note_sent(response.request.headers)
+            client_settings.note_sent(response.request.headers)
             return _AsyncIncoming(response, response.aiter_bytes(), outgoing)
-        transport = await _load_for_async()(outgoing.address, connection.ca_bundle)
+        transport = await _load_for_async()(outgoing.address, client_settings.ca_bundle)
         async with asyncio.timeout(outgoing.remaining()):
             response = await transport.handle_async_request(request)
         return _AsyncIncoming(response, cast("AsyncIterable[bytes]", response.stream), outgoing)
@@ -141,10 +141,10 @@ def _load_for_async() -> Callable[[Address, str | None], Awaitable[httpx.AsyncBa
     return transport_to
 
 
-async def authorise(io: Io, connection: Connection, address: Address) -> dict[str, str]:
+async def authorise(io: Io, client_settings: ClientSettings, address: Address) -> dict[str, str]:
     """Return the user's headers for one request, with the key as it is now."""
-    key = connection.api_key
-    return connection.credentials(address, await io.fetch_key(key) if callable(key) else key)
+    key = client_settings.api_key
+    return client_settings.credentials(address, await io.fetch_key(key) if callable(key) else key)
 
 
 def network_failure(error: Exception, waited_for: str) -> Failure:

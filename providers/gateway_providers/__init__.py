@@ -3,7 +3,7 @@
 These names are what an adapter of your own needs.
 """
 
-from gateway_providers.adapter import Adapter, ModelInfo, Probe, ProbeReply, Probing
+from gateway_providers.adapters.base import Adapter, ModelInfo, Probe, ProbeReply, Probing
 from gateway_providers.adapters.llamacpp import LlamaCppAdapter
 from gateway_providers.adapters.lmstudio import LmStudioAdapter
 from gateway_providers.adapters.ollama import OllamaAdapter

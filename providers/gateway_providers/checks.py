@@ -4,7 +4,7 @@ import re
 
 from pydantic_core import from_json
 
-from gateway_providers.adapter import ModelInfo
+from gateway_providers.adapters.base import ModelInfo
 from gateway_providers.decoding import fits_schema
 from gateway_providers.failures import Failure
 from gateway_providers.json_codec import encode

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway_model import _private
-from gateway_model.agents import plugin, registration
+from gateway_model.agents.profiles import plugin, registration
 
 
 @pytest.fixture(autouse=True)

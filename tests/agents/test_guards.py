@@ -15,8 +15,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from gateway_model.agents.aliases import Parameters
 from gateway_model.agents.middleware import GatewayMiddleware
+from gateway_model.agents.tools.aliases import Parameters
 from gateway_model.errors import NoAnswerError
 from tests.agents.driving import GO, THREAD, call, every_run, last_text, offered, results
 from tests.support.fake_replies import Say, json_reply

@@ -10,7 +10,7 @@ from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
 from gateway_model import _private
-from gateway_model.agents import lean
+from gateway_model.agents.tools import lean
 from tests.agents.driving import EIGHT_TOOLS, GO, call, offered, results
 
 

@@ -17,7 +17,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from gateway_model.agents.paging import first_page, later_page
+from gateway_model.agents.window.paging import first_page, later_page
 from gateway_providers.estimate import estimate_tokens
 from tests.agents.driving import (
     GO,

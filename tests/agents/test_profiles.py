@@ -15,12 +15,14 @@ from deepagents import (
 
 from gateway_model import explain_profile
 from gateway_model.agents.middleware import GatewayMiddleware
-from gateway_model.agents.registration import ProfileWarning
+from gateway_model.agents.profiles.registration import ProfileWarning
 from gateway_model.errors import NoAnswerError
 from tests.agents.driving import GO, call
 from tests.support.fake_replies import Say
 
-pytestmark = pytest.mark.filterwarnings("error::gateway_model.agents.registration.ProfileWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::gateway_model.agents.profiles.registration.ProfileWarning"
+)
 
 KEY = "gateway:qwen3:8b"
 BRIEF = HarnessProfile(system_prompt_suffix="Be brief.")
@@ -108,7 +110,14 @@ register_harness_profile("other", HarnessProfile())
 print(*sorted(name for name in sys.modules if name.startswith("gateway")))
 """
     loaded = {name.removeprefix("gateway_model.") for name in python(code).split()}
-    assert loaded == {"gateway_model", "_private", "agents", "agents.plugin", "identity"}
+    assert loaded == {
+        "gateway_model",
+        "_private",
+        "identity",
+        "agents",
+        "agents.profiles",
+        "agents.profiles.plugin",
+    }
 
 
 def test_a_plain_call_does_not_import_deepagents(fake):

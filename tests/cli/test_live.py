@@ -7,9 +7,9 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from gateway_model.agents.lanes_events import LaneEvent
 from gateway_model.cli.live import LiveView
-from gateway_model.lane import Lane
+from gateway_model.lanes.events import LaneEvent
+from gateway_model.lanes.identity import Lane
 from tests.support.fake_replies import Say
 
 HOSTILE = "[/x]:smile:\x1b]0;t\x07\x9b"

@@ -5,7 +5,8 @@ import socket
 
 import pytest
 
-from gateway_model import LocalGatewayChatModel, errors, exchange
+from gateway_model import LocalGatewayChatModel, errors
+from gateway_model.request import http_reply as exchange
 from gateway_model.transport import sync_pool
 from tests.support.fake_replies import Raw, Say, delta, error
 from tests.support.wires import ENDING, Verbatim, WatchedServer, every_way, sse

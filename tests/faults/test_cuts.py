@@ -42,7 +42,7 @@ def test_a_recorded_stream_cut_at_every_byte(way, provider, ending):
     finish = body.index(b'"done":true' if provider == "ollama" else b'"finish_reason":"tool_calls"')
     with WatchedServer(provider, "scripted") as server:
         model = way.model(server, max_retries=0)
-        endpoint, model = model._endpoint("scripted"), model.bind_tools([read_file])
+        endpoint, model = model._tracker("scripted"), model.bind_tools([read_file])
         server.default = Raw([body], content_type=content_type)
         right = gist(way.ask(model))
         assert right[2] == [("read_file", {"file_path": "/notes.md"})]

@@ -52,7 +52,7 @@ def test_a_passing_fault_does_not_hide_what_a_server_is(way, fault):
 @pytest.mark.parametrize("seen_before", [True, False])
 @pytest.mark.parametrize("fault", [Raw(status=None, ending="reset"), error(503, "busy")])
 def test_failed_probes_do_not_make_ollama_a_generic_server(way, fault, seen_before, monkeypatch):
-    monkeypatch.setattr("gateway_model.endpoint._PROBING_SHARE", 1e9)
+    monkeypatch.setattr("gateway_model.server.tracker._PROBING_SHARE", 1e9)
     with WatchedServer("ollama", window=16_384) as server:
         server.routes["/v1/chat/completions"] = {"choices": [{"message": {"content": "By /v1."}}]}
         model = server.chat_model() if seen_before else None

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from gateway_model import LocalGatewayChatModel, endpoint
+from gateway_model import LocalGatewayChatModel
+from gateway_model.server import tracker as endpoint
 from tests.support.real_servers import ollama
 
 pytestmark = pytest.mark.live

@@ -8,7 +8,7 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.exceptions import ModelError, OutputParserException
 from pydantic import BaseModel
 
-from gateway_model import exchange
+from gateway_model.request import http_reply as exchange
 from tests.support.fake_replies import NDJSON, SSE, Raw, Say, delta
 from tests.support.fake_server import PROVIDERS, FakeServer
 from tests.support.styles import every_style, reasoning_of

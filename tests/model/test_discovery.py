@@ -10,7 +10,8 @@ from langchain_core.exceptions import (
     ModelNotFoundError,
 )
 
-from gateway_model import LocalGatewayChatModel, endpoint
+from gateway_model import LocalGatewayChatModel
+from gateway_model.server import tracker as endpoint
 from tests.support.fake_replies import Raw, Say, error, json_reply
 from tests.support.fake_server import PROVIDERS, FakeServer
 from tests.support.recordings import RECORDINGS, load
@@ -127,7 +128,7 @@ def test_a_server_that_starts_later_settles_the_window():
 
 
 def test_discovery_that_hangs_blocks_neither_construction_nor_the_call(fake, monkeypatch):
-    monkeypatch.setattr(endpoint, "GLANCE_TIMEOUT", 0.05)
+    monkeypatch.setattr(endpoint, "BRIEF_DISCOVERY_TIMEOUT", 0.05)
     fake.routes["/v1/models"] = Raw([threading.Event()])
     assert fake.chat_model().profile["max_input_tokens"] == 32_768
     assert fake.chat_model(timeout=0.3).invoke("hi").text == "Hello."

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gateway_model import LocalGatewayChatModel
-from gateway_model.embedded.process import LOOPBACK, free_port, serve
+from gateway_model.cli.embedded.process import LOOPBACK, free_port, serve
 from tests.support.real_servers import vllm
 from tests.support.scripted_model import CONTEXT
 

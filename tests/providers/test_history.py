@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway_providers import Image, PastCall, Turn
+from gateway_providers.encoding.history import fit_family, tidy
 from gateway_providers.families import family_of
-from gateway_providers.history import fit_family, tidy
 
 ids = st.sampled_from(["a", "b", "toolu_0123456789"])
 texts = st.sampled_from(["", "one", "two"])

@@ -3,7 +3,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from gateway_providers.schemas import for_grammar, for_ollama
+from gateway_providers.encoding.schemas import for_grammar, for_ollama
 
 
 class Node(BaseModel):

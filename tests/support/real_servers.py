@@ -21,11 +21,11 @@ from typing import Literal
 import pytest
 from rich.console import Console
 
-from gateway_model.embedded import embedded_ollama
-from gateway_model.embedded.errors import EmbeddedError
-from gateway_model.embedded.install import Package
-from gateway_model.embedded.ollama import ollama_package, serve_ollama
-from gateway_model.embedded.process import (
+from gateway_model.cli.embedded import embedded_ollama
+from gateway_model.cli.embedded.errors import EmbeddedError
+from gateway_model.cli.embedded.install import Package
+from gateway_model.cli.embedded.ollama import ollama_package, serve_ollama
+from gateway_model.cli.embedded.process import (
     LOOPBACK,
     ServerProcess,
     free_port,

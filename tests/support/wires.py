@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from gateway_model import retries
+from gateway_model.request import retries
 from tests.support import fake_server
 from tests.support.fake_replies import SSE, Raw, delta, event
 

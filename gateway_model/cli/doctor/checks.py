@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from pydantic import BaseModel
 
-from gateway_model.agents.explain import explain_profile
+from gateway_model.agents.profiles.explain import explain_profile
 from gateway_model.chat_model import LocalGatewayChatModel
 from gateway_model.cli.doctor.attempt import SECONDS, Attempt, UnfinishedError, attempt
 from gateway_model.cli.doctor.findings import Finding, Status, fix_for

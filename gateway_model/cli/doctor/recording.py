@@ -13,12 +13,12 @@ from langchain_core.callbacks import AsyncCallbackHandler
 from langchain_core.exceptions import ModelError
 
 from gateway_model.chat_model import LocalGatewayChatModel
-from gateway_model.discovery import Prober
 from gateway_model.errors import redact
+from gateway_model.server.discovery import Prober
 from gateway_model.transport.async_pool import transport_to
-from gateway_model.transport.connection import Connection
+from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.io import ASYNC
-from gateway_providers.adapter import Probe, Probing
+from gateway_providers.adapters.base import Probe, Probing
 from gateway_providers.address import Address
 from gateway_providers.failures import Failure
 
@@ -55,8 +55,8 @@ class Recorder(httpx.AsyncBaseTransport, AsyncCallbackHandler):
     """Wraps the usual transport. As a callback it learns the tools, which a prompt may hide."""
 
     def __init__(self, model: LocalGatewayChatModel, secrets: Iterable[str]) -> None:
-        self._connection: Connection = model._connection()
-        self._connection.async_client = client = httpx.AsyncClient(transport=self)
+        self._client_settings: ClientSettings = model._client_settings()
+        self._client_settings.async_client = client = httpx.AsyncClient(transport=self)
         self._secrets = {*secrets, *_secrets_in(model.extra_body or {})}
         self._exchanges: list[_Exchange] = []
         self._tools: list[Any] = []
@@ -70,7 +70,7 @@ class Recorder(httpx.AsyncBaseTransport, AsyncCallbackHandler):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, tools = request.url, self._tools
         origin = Address(url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80))
-        transport = await transport_to(origin, self._connection.ca_bundle)
+        transport = await transport_to(origin, self._client_settings.ca_bundle)
         response = await transport.handle_async_request(request)
         self._exchanges.append(exchange := _Exchange(request, response, tools))
         return httpx.Response(response.status_code, headers=response.headers, stream=_Tee(exchange))
@@ -84,7 +84,7 @@ class Recorder(httpx.AsyncBaseTransport, AsyncCallbackHandler):
 
         if known := _VERSIONS.get(server.adapter.name):
             try:
-                prober = Prober(ASYNC, self._connection, server.address)
+                prober = Prober(ASYNC, self._client_settings, server.address)
                 self._version = await prober.run(probing(*known))
             except Failure:
                 self._version = None
@@ -106,7 +106,7 @@ class Recorder(httpx.AsyncBaseTransport, AsyncCallbackHandler):
     def _credentials(self) -> Iterator[str]:
         """Yield what went out in a header or a query, in each form that a server could echo."""
         address = self.model.server.address
-        private = {"authorization", *map(str.lower, self._connection.headers)}
+        private = {"authorization", *map(str.lower, self._client_settings.headers)}
         yield from httpx.QueryParams(address.query).values()
         for exchange in self._exchanges:
             for value in filter(None, map(exchange.request.headers.get, private)):

@@ -1,6 +1,6 @@
 """The built-in adapters, and the recognition of a server by its replies."""
 
-from gateway_providers.adapter import Adapter, Probing
+from gateway_providers.adapters.base import Adapter, Probing
 from gateway_providers.adapters.llamacpp import LlamaCppAdapter
 from gateway_providers.adapters.lmstudio import LmStudioAdapter
 from gateway_providers.adapters.ollama import OllamaAdapter

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any, ClassVar
 from urllib.parse import urlencode
 
-from gateway_providers.adapter import ModelInfo, Probe, Probing, count, dig
+from gateway_providers.adapters.base import ModelInfo, Probe, Probing, count, dig
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
+from gateway_providers.encoding.schemas import for_grammar
 from gateway_providers.families import family_of
 from gateway_providers.request import Json
-from gateway_providers.schemas import for_grammar
 
 
 class LlamaCppAdapter(OpenAICompatibleAdapter):
@@ -70,7 +70,7 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
             family=family,
         )
 
-    def settle(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
+    def describe_loaded(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
         if info.loaded is not False:
             return info
         # A router shows a model's window and template only once it has loaded it.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from gateway_providers.adapter import (
+from gateway_providers.adapters.base import (
     ModelInfo,
     Probe,
     Probing,
@@ -15,10 +15,10 @@ from gateway_providers.adapter import (
     objects,
 )
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
+from gateway_providers.encoding.schemas import for_grammar
 from gateway_providers.failures import Failure
 from gateway_providers.families import family_of, nearest_effort
 from gateway_providers.request import ChatRequest, Json, OutputFormat
-from gateway_providers.schemas import for_grammar
 
 _NOT_FOR_CHAT = ("embedding", "embeddings")
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from gateway_providers.adapter import Adapter, Feature, ModelInfo, Probe, Probing, count, dig
+from gateway_providers.adapters.base import Adapter, Feature, ModelInfo, Probe, Probing, count, dig
 from gateway_providers.adapters.openai import read_call
+from gateway_providers.encoding.schemas import for_grammar, for_ollama
 from gateway_providers.failures import Failure
 from gateway_providers.families import family_of, nearest_effort
 from gateway_providers.reply import Frame, Usage
 from gateway_providers.request import ChatRequest, Image, Json, Turn
-from gateway_providers.schemas import for_grammar, for_ollama
 
 FALLBACK_WINDOW = 4_096
 """What Ollama loads when nobody has chosen. A deep agent's first turn nearly fills it."""
@@ -109,7 +109,7 @@ class OllamaAdapter(Adapter):
     def provisional_window(self, info: ModelInfo) -> int:
         return min(AGENT_WINDOW, info.max_window or AGENT_WINDOW)
 
-    def settle(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
+    def describe_loaded(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
         if info.window or info.loaded is None or info.remote:
             return info
         # The server's own window shows only once a model is loaded with it.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from gateway_providers.adapter import Adapter, Feature, ModelInfo, Probe, Probing, count, dig
+from gateway_providers.adapters.base import Adapter, Feature, ModelInfo, Probe, Probing, count, dig
 from gateway_providers.families import family_of, nearest_effort
 from gateway_providers.json_codec import encode
 from gateway_providers.reply import CallFragment, Frame, Usage

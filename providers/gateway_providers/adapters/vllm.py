@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from gateway_providers.adapter import ModelInfo, Probe, Probing, count
+from gateway_providers.adapters.base import ModelInfo, Probe, Probing, count
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.request import ChatRequest, Json
 
@@ -50,7 +50,7 @@ class VllmAdapter(OpenAICompatibleAdapter):
     def read_model(self, row: Json) -> ModelInfo:
         return replace(super().read_model(row), loaded=True, may_truncate=False)
 
-    def settle(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
+    def describe_loaded(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
         # With a parser but a template that has no tools, vLLM drops them in silence.
         if "version" not in (yield Probe("/version")).body:
             return info

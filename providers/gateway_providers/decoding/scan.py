@@ -79,7 +79,7 @@ class Scan:
         if self.cursor.starved and self.toolbox.binds(name):
             self.begin(name)
             self.fail()
-            self.settle()
+            self.describe_loaded()
         elif not (self.cursor.starved and self.toolbox.may_grow(name)):
             self.decline()
 
@@ -101,7 +101,7 @@ class Scan:
         if self.call:
             self.call.fail(CUT if self.cursor.starved else error)
 
-    def settle(self) -> None:
+    def describe_loaded(self) -> None:
         """Count what is on the tape as part of the latest call."""
         text = self.cursor.recorded()
         self.passing = False
@@ -122,15 +122,15 @@ class Scan:
         """Read the marker after a call. A model that stops normally may leave it out."""
         cursor = self.cursor
         if not (self.call and self.call.error):
-            self.settle()
+            self.describe_loaded()
             yield from cursor.spaces()
             if (yield from cursor.take(*closers)):
-                self.settle()
+                self.describe_loaded()
                 return
             if cursor.starved:
                 if cursor.rest() or self.cut:
                     self.fail()
-                self.settle()
+                self.describe_loaded()
                 return
             if not (yield from cursor.sees(*'}],"')):
                 return
@@ -138,13 +138,13 @@ class Scan:
         # Quotes are still followed, so that a marker inside a value does not end the call.
         while cursor.skip((yield from cursor.until(('"', *closers), discard))) == '"':
             yield from json_text.copy_string(cursor, discard)
-        self.settle()
+        self.describe_loaded()
 
     def close_group(self, *closers: str) -> Reading[str]:
         """Read and return the marker after a group of calls, if it is there."""
         yield from self.cursor.spaces()
         if closer := (yield from self.cursor.take(*closers)):
-            self.settle()
+            self.describe_loaded()
         return closer
 
 

@@ -74,7 +74,7 @@ def _read_object(scan: Scan, *, marked: bool) -> Reading[bool]:
     else:
         yield from _read_misshapen(scan, name, marked=marked)
     is_call = not scan.passing
-    scan.settle()
+    scan.describe_loaded()
     return is_call
 
 
@@ -112,7 +112,7 @@ def _read_objects(scan: Scan, opener: str, *, marked: bool) -> Reading[None]:
         if not listed and not (yield from cursor.sees(";", "{", ",{", ", {", ",\n{")):
             return
         if (yield from cursor.take(",", ";")):
-            scan.settle()
+            scan.describe_loaded()
             yield from cursor.spaces()
         more = yield from cursor.take("{")
     if not listed or cursor.starved:
@@ -181,7 +181,7 @@ def _read_mistral(scan: Scan, opener: str) -> Reading[None]:
         yield from scan.json_arguments()
         if (yield from cursor.sees(*'}],"')):
             scan.fail()
-        scan.settle()
+        scan.describe_loaded()
     else:
         scan.begin_if_named(name)
 

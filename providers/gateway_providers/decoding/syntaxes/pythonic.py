@@ -33,13 +33,13 @@ def read_list(scan: Scan, *, marked: bool) -> Reading[None]:
             scan.fail()
             yield from scan.close(")]", *_CLOSERS.values())
             return
-        scan.settle()
+        scan.describe_loaded()
         yield from cursor.spaces()
         if not (yield from cursor.take(",")):
             if not (yield from cursor.sees("]", *_CLOSERS.values())):
                 scan.fail()
             break
-        scan.settle()
+        scan.describe_loaded()
     if scan.call:
         yield from scan.close_group("]")
 

@@ -57,7 +57,7 @@ class _Tags:
         else:
             scan.fail()
             cursor.skip((yield from cursor.until((self.call_end,), discard)))
-        scan.settle()
+        scan.describe_loaded()
 
     def _read_value(self, scan: Scan, key: str, is_string: str | None) -> Reading[str]:
         line_break = "\n"

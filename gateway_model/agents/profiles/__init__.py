@@ -1,0 +1,1 @@
+"""deepagents' profiles, under `gateway:<model>`."""

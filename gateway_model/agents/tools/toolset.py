@@ -1,0 +1,62 @@
+"""What is worked out once about an agent's tools, so that a turn only has to look it up."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_function
+
+from gateway_model import _private
+from gateway_model.agents.tools import lean
+from gateway_model.agents.tools.aliases import Parameters
+from gateway_providers.estimate import estimate_tokens
+
+Tool = BaseTool | dict[str, Any]
+
+
+def fingerprint(tools: Sequence[Tool]) -> list[object]:
+    """Equal for tools that look the same. Identity won't do: deepagents copies `grep` each turn."""
+    return [
+        (tool.name, tool.description, tool.args_schema) if isinstance(tool, BaseTool) else tool
+        for tool in tools
+    ]
+
+
+class Toolset:
+    """One list of tools, as offered to one model."""
+
+    def __init__(self, tools: Sequence[Tool], model: BaseChatModel, *, shorten: bool) -> None:
+        self._built_in = {
+            position: lean.lean(tool) if shorten else tool
+            for position, tool in enumerate(tools)
+            if isinstance(tool, BaseTool) and lean.is_built_in(tool)
+        }
+        definitions = [_definition(tool) for tool in self.offer(tools)]
+        self.parameters = {
+            each["name"]: Parameters(each.get("parameters") or {}, position in self._built_in)
+            for position, each in enumerate(definitions)
+            if "name" in each
+        }
+        self.tokens = estimate_tokens(json.dumps(definitions, ensure_ascii=False, default=str))
+        # deepagents' summariser counts the tools before any of them is shortened.
+        counted = [tool for tool in tools if isinstance(tool, BaseTool | dict)]
+        self.tokens_for_summariser = count_tokens_approximately([], tools=counted)
+        # Exclusions are applied further in, so only the profile shows them.
+        self.has_read_file = (
+            any(tool.name == "read_file" for tool in self._built_in.values())
+            and "read_file" not in _private.harness_profile_for(model).excluded_tools
+        )
+
+    def offer(self, tools: Sequence[Tool]) -> list[Tool]:
+        """The tools to show the model. The built-in ones are the same objects on every turn."""
+        return [self._built_in.get(position, tool) for position, tool in enumerate(tools)]
+
+
+def _definition(tool: Tool) -> Mapping[str, Any]:
+    if isinstance(tool, dict):
+        definition: Mapping[str, Any] = tool.get("function", tool)
+        return definition
+    return convert_to_openai_function(tool)

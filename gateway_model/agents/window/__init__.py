@@ -1,0 +1,1 @@
+"""Keeping an agent's conversation inside the context window."""

@@ -1,0 +1,1 @@
+"""LangChain's types to the wire's, and back."""

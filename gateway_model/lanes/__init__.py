@@ -1,0 +1,1 @@
+"""Who is speaking in an agent's run, and a stream for each."""

@@ -1,0 +1,1 @@
+"""One call: failover, attempts, holding back a stream, and one HTTP reply."""

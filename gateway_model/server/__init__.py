@@ -1,0 +1,1 @@
+"""Finding the server, what is known of it, and its token counts."""

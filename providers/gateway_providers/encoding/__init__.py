@@ -1,0 +1,1 @@
+"""A request that the server and the model's template accept."""
