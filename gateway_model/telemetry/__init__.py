@@ -30,8 +30,19 @@ class CallTrace:
     def event(self, name: str, **attributes: str | int | float) -> None:
         """Note a `retry`, `reask`, `adapt` or `failover`."""
 
-    def succeed(self, reply: Reply, *, first_token: float | None, window_used: int) -> None:
-        """End with a reply. `window_used` counts the last request's tokens alone."""
+    def succeed(
+        self,
+        reply: Reply,
+        *,
+        first_token: float | None,
+        window_used: int,
+        durations: Mapping[str, float] | None = None,
+    ) -> None:
+        """End with a reply. `window_used` counts the last request's tokens alone.
+
+        `durations` holds the seconds of those of `queue`, `load`, `prompt` and `generation` that
+        are known.
+        """
 
     def fail(self, error: BaseException) -> None:
         """End with an error, a cancellation, or the `GeneratorExit` of an abandoned stream."""

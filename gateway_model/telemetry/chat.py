@@ -61,10 +61,19 @@ class ChatTrace(CallTrace):
     def event(self, name: str, **attributes: str | int | float) -> None:
         self._span.add_event(names.EVENT_PREFIX + name, attributes)
 
-    def succeed(self, reply: Reply, *, first_token: float | None, window_used: int) -> None:
+    def succeed(
+        self,
+        reply: Reply,
+        *,
+        first_token: float | None,
+        window_used: int,
+        durations: Mapping[str, float] | None = None,
+    ) -> None:
         first_chunk = first_token if self._streamed else None
         if self._span.is_recording():
             self._describe(reply, first_chunk, window_used)
+            for phase, seconds in (durations or {}).items():
+                self._span.set_attribute(names.DURATION_PREFIX + phase, seconds)
         self._end(self._labels)
         meters().record_usage(reply.usage, self._labels, self._context)
         if first_chunk is not None:

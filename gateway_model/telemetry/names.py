@@ -60,6 +60,7 @@ ESTIMATED = "gateway.usage.estimated"
 WINDOW = "gateway.window.size"
 WINDOW_FILL = "gateway.window.fill"
 STOPPED = "gateway.stopped"
+DURATION_PREFIX = "gateway.duration."  # then `queue`, `load`, `prompt` or `generation`; in seconds
 
 # Attributes that hold content, recorded only on the opt-in
 INPUT_MESSAGES = "gen_ai.input.messages"
