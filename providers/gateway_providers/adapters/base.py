@@ -90,6 +90,10 @@ class ModelInfo:
     """For a model that is not listed: those that are, and might answer in its place."""
     refused: frozenset[Feature] = frozenset()
     """What the server has turned down, so that requests now do without it."""
+    replays_calls: bool | None = None
+    """False: the template lists tools, but drops earlier calls, so they go in as text."""
+    shows_results: bool | None = None
+    """False: the template drops messages of the tool role, so results go in as the user's."""
 
 
 class Adapter(ABC):
@@ -180,6 +184,15 @@ class Adapter(ABC):
         if answered_by in info.rivals and not answered_by.startswith(info.id):
             raise missing_model(info.id, info.rivals)
 
+    def read_durations(self, timings: Json) -> dict[str, float]:
+        """Return a frame's `timings` as seconds of `load`, `prompt` and `generation`, if given."""
+        return {}
+
+    def render_prompt(self, body: Json) -> Probing[str | None]:
+        """Return the text that the template makes of a chat request, if the server shows it."""
+        yield from ()
+        return None
+
     def count_tokens(self, body: Json) -> Probing[int | None]:
         """Count the prompt of a chat request exactly, if the server can."""
         yield from ()
@@ -230,3 +243,13 @@ def dig(value: object, *keys: str) -> Any:
 def count(value: object) -> int | None:
     """Return a JSON value if it is a count."""
     return value if type(value) is int and value >= 0 else None
+
+
+def seconds(timings: object, per_second: float, **fields: str) -> dict[str, float]:
+    """Read each of `fields` that is a duration, in a unit of which `per_second` make a second."""
+    found = {name: dig(timings, key) for name, key in fields.items()}
+    return {
+        name: value / per_second
+        for name, value in found.items()
+        if type(value) in (int, float) and value >= 0
+    }

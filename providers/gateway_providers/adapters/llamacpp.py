@@ -65,6 +65,7 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
             info,
             window=count(dig(props, "default_generation_settings", "n_ctx")) or info.window,
             tools=tools,
+            replays_calls=dig(caps, "supports_tool_calls"),
             vision=dig(props, "modalities", "vision"),
             thinking=True if re.search("think|reasoning", template, re.IGNORECASE) else None,
             family=family,
@@ -80,12 +81,15 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
     def write_schema(self, schema: Json) -> Json:
         return for_grammar(schema)
 
+    def render_prompt(self, body: Json) -> Probing[str | None]:
+        prompt = (yield Probe("/apply-template", body)).body.get("prompt")
+        return prompt if isinstance(prompt, str) else None
+
     def count_tokens(self, body: Json) -> Probing[int | None]:
         counted = yield Probe("/v1/chat/completions/input_tokens", body)
         if (tokens := count(counted.body.get("input_tokens"))) is not None:
             return tokens
-        prompt = (yield Probe("/apply-template", body)).body.get("prompt")
-        if not isinstance(prompt, str):
+        if (prompt := (yield from self.render_prompt(body))) is None:
             return None
         request = {"model": body["model"], "content": prompt, "add_special": True}
         ids = (yield Probe("/tokenize", request)).token_ids()

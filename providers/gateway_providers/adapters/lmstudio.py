@@ -13,6 +13,7 @@ from gateway_providers.adapters.base import (
     dig,
     missing_model,
     objects,
+    seconds,
 )
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.encoding.schemas import for_grammar
@@ -73,6 +74,9 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
             cause = "the request does not fit the context window"
             return Failure("overflow", cause, detail=failure.detail, status=failure.status)
         return failure
+
+    def read_durations(self, timings: Json) -> dict[str, float]:
+        return seconds(timings, 1, prompt="time_to_first_token", generation="generation_time")
 
     def write_schema(self, schema: Json) -> Json:
         return for_grammar(schema)

@@ -5,7 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import Adapter, Feature, ModelInfo, Probe, Probing, count, dig
+from gateway_providers.adapters.base import (
+    Adapter,
+    Feature,
+    ModelInfo,
+    Probe,
+    Probing,
+    count,
+    dig,
+    seconds,
+)
 from gateway_providers.adapters.openai import read_call
 from gateway_providers.encoding.schemas import for_grammar, for_ollama
 from gateway_providers.failures import Failure
@@ -178,6 +187,23 @@ class OllamaAdapter(Adapter):
             )
             frame.timings = {key: payload[key] for key in _TIMINGS if key in payload}
         return frame
+
+    def read_durations(self, timings: Json) -> dict[str, float]:
+        return seconds(
+            timings,
+            1e9,
+            load="load_duration",
+            prompt="prompt_eval_duration",
+            generation="eval_duration",
+        )
+
+    def render_prompt(self, body: Json) -> Probing[str | None]:
+        # A release that lacks the switch would generate, so it is held to one token.
+        options = {**body.get("options", {}), "num_predict": 1}
+        asked = {**body, "stream": False, "options": options, "_debug_render_only": True}
+        reply = yield Probe(self.chat_route, asked, loads_model=True)
+        prompt = dig(reply.body, "_debug_info", "rendered_template")
+        return prompt if isinstance(prompt, str) else None
 
 
 def _full_name(model: str) -> str:

@@ -3,7 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import Adapter, Feature, ModelInfo, Probe, Probing, count, dig
+from gateway_providers.adapters.base import (
+    Adapter,
+    Feature,
+    ModelInfo,
+    Probe,
+    Probing,
+    count,
+    dig,
+    seconds,
+)
 from gateway_providers.families import family_of, nearest_effort
 from gateway_providers.json_codec import encode
 from gateway_providers.reply import CallFragment, Frame, Usage
@@ -164,6 +173,10 @@ class OpenAICompatibleAdapter(Adapter):
         frame.response_id = payload.get("id")
         frame.timings = payload.get("timings") or payload.get("stats")
         return frame
+
+    def read_durations(self, timings: Json) -> dict[str, float]:
+        # llama-server's fields, which the proxies and runners built on it pass along.
+        return seconds(timings, 1e3, prompt="prompt_ms", generation="predicted_ms")
 
 
 def _write_part(part: str | Image) -> Json:

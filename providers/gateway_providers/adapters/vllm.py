@@ -8,6 +8,10 @@ from gateway_providers.adapters.base import ModelInfo, Probe, Probing, count
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.request import ChatRequest, Json
 
+_PROMPT_FIELDS = (
+    *("model", "messages", "tools", "chat_template", "chat_template_kwargs"),
+    *("add_generation_prompt", "continue_final_message"),
+)
 _A_TOOL = {
     "type": "function",
     "function": {
@@ -68,12 +72,21 @@ class VllmAdapter(OpenAICompatibleAdapter):
         return request.tool_choice
 
     def count_tokens(self, body: Json) -> Probing[int | None]:
-        prompt = ("model", "messages", "tools", "chat_template_kwargs")
-        reply = yield Probe("/tokenize", {key: body[key] for key in prompt if key in body})
-        return count(reply.body.get("count"))
+        return count((yield _tokenize_chat(body)).body.get("count"))
+
+    def render_prompt(self, body: Json) -> Probing[str | None]:
+        if (ids := (yield _tokenize_chat(body)).token_ids()) is None:
+            return None
+        reply = yield Probe("/detokenize", {"model": body["model"], "tokens": ids})
+        prompt = reply.body.get("prompt")
+        return prompt if isinstance(prompt, str) else None
 
     def tokenize(self, model: str, text: str) -> Probing[list[int] | None]:
         reply = yield Probe(
             "/tokenize", {"model": model, "prompt": text, "add_special_tokens": False}
         )
         return reply.token_ids()
+
+
+def _tokenize_chat(body: Json) -> Probe:
+    return Probe("/tokenize", {key: body[key] for key in _PROMPT_FIELDS if key in body})
