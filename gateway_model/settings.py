@@ -22,8 +22,9 @@ from gateway_model.options import CallOptions, Capabilities, Sampling, nearest_n
 from gateway_model.server.tracker import ServerSpec
 from gateway_model.transport.client_settings import ClientSettings, KeySource, header_name
 from gateway_providers.adapters import ADAPTERS
-from gateway_providers.adapters.base import Adapter, count, dig
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.address import parse_address
+from gateway_providers.json_values import count, dig
 from gateway_providers.request import ChatRequest, Turn
 
 _SAMPLING = tuple(Sampling.model_fields)

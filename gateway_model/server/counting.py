@@ -8,10 +8,10 @@ from gateway_model.server.discovery import Prober, Server
 from gateway_model.server.target import Target
 from gateway_model.transport.io import BLOCKING
 from gateway_model.transport.stepping import run_blocking
-from gateway_providers.adapters.base import Probing
 from gateway_providers.encoding import prepare
 from gateway_providers.estimate import estimate_tokens
 from gateway_providers.failures import Failure
+from gateway_providers.probes import Probing
 from gateway_providers.totals import estimate_prompt
 
 _T = TypeVar("_T")

@@ -13,18 +13,13 @@ from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.io import NETWORK_ERRORS, Io, authorise, network_failure
 from gateway_model.transport.outgoing import Outgoing
 from gateway_providers.adapters import ADAPTERS, GENERIC, recognise
-from gateway_providers.adapters.base import (
-    Adapter,
-    ModelInfo,
-    Probe,
-    ProbeReply,
-    Probing,
-    missing_model,
-)
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.address import Address, parse_address
-from gateway_providers.failures import Failure, read_failure
+from gateway_providers.failures import Failure, missing_model, read_failure
 from gateway_providers.families import family_of
 from gateway_providers.json_codec import encode
+from gateway_providers.model_info import ModelInfo
+from gateway_providers.probes import Probe, ProbeReply, Probing
 
 BASE_URL_VARIABLE = "LOCAL_GATEWAY_BASE_URL"
 PORTS_VARIABLE = "LOCAL_GATEWAY_PORTS"

@@ -16,8 +16,9 @@ from gateway_model.transport.io import BLOCKING, Io
 from gateway_model.transport.limiter import Limiter
 from gateway_model.transport.stepping import run_blocking
 from gateway_providers.adapters import ADAPTERS
-from gateway_providers.adapters.base import PASSING_REFUSALS, Adapter, Feature, ModelInfo
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.failures import Failure
+from gateway_providers.model_info import PASSING_REFUSALS, Feature, ModelInfo
 
 BRIEF_DISCOVERY_TIMEOUT = 2.0
 """The longest that constructing a model waits for its server."""

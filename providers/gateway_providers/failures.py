@@ -1,6 +1,8 @@
 """Every server's way of saying no, read into one kind of failure."""
 
+import difflib
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic_core import from_json
@@ -124,6 +126,23 @@ _BY_STATUS: dict[int, Kind] = {
 }
 
 _READ_AT_MOST = 16_384
+
+
+def missing_model(model: str, names: Iterable[str]) -> Failure:
+    """Return the failure for a model that is not among `names`, with the closest ones."""
+    wanted = model.lower()
+
+    def closeness(name: str) -> float:
+        return difflib.SequenceMatcher(None, wanted, name.lower()).ratio() + (
+            wanted in name.lower()
+        )
+
+    closest = sorted(names, key=closeness, reverse=True)[:5]
+    return Failure(
+        "model_not_found",
+        "the server does not have this model",
+        detail=f"closest names: {', '.join(closest)}" if closest else "it lists no models",
+    )
 
 
 def is_error(payload: object) -> bool:

@@ -1,11 +1,12 @@
 """The built-in adapters, and the recognition of a server by its replies."""
 
-from gateway_providers.adapters.base import Adapter, Probing
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.adapters.llamacpp import LlamaCppAdapter
 from gateway_providers.adapters.lmstudio import LmStudioAdapter
 from gateway_providers.adapters.ollama import OllamaAdapter
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.adapters.vllm import VllmAdapter
+from gateway_providers.probes import Probing
 
 GENERIC = OpenAICompatibleAdapter()
 

@@ -1,99 +1,34 @@
 """The contract between the chat model and one kind of server.
 
-An adapter does no I/O and holds no state. To ask the server something, a method yields a `Probe`
-and is sent the `ProbeReply`, so the same code serves sync and async callers.
+An adapter does no I/O and holds no state. To ask the server something, a method yields a `Probe`.
 """
 
-import difflib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
 
-from gateway_providers.failures import Failure, read_failure
-from gateway_providers.families import Family
+from gateway_providers.failures import Failure, missing_model, read_failure
+from gateway_providers.json_values import count, dig
+from gateway_providers.model_info import PASSING_REFUSALS, Feature, ModelInfo
+from gateway_providers.probes import Probe, Probing
 from gateway_providers.reply import Frame
 from gateway_providers.request import ChatRequest, Json
 
-PROVISIONAL_WINDOW = 32_768
-
-
-@dataclass(frozen=True, slots=True)
-class Probe:
-    """A question for the server: a GET of `route`, or a POST if there is a body."""
-
-    route: str
-    body: Json | None = None
-    loads_model: bool = False
-    """It may take as long as a first token, and an error in reply fails the call."""
-
-
-@dataclass(frozen=True, slots=True)
-class ProbeReply:
-    """The answer to a probe. `body` is empty unless the server sent a JSON object."""
-
-    status: int
-    body: Json = field(default_factory=dict)
-
-    def rows(self, key: str) -> list[Json] | None:
-        """Return the objects listed under `key`, or None if there is no such list."""
-        return objects(self.body[key]) if isinstance(self.body.get(key), list) else None
-
-    def token_ids(self) -> list[int] | None:
-        """Return the list under `tokens`, if there is one."""
-        return self.body["tokens"] if isinstance(self.body.get("tokens"), list) else None
-
-
-_T = TypeVar("_T")
-Probing = Generator[Probe, ProbeReply, _T]
-
-Feature = Literal[
-    "tools",
-    "tool_choice",
-    "parallel_tool_calls",
-    "stream_options",
-    "thinking_switch",
-    "effort",
-    "budget",
-    "replayed_reasoning",
-    "max_tokens",
-    "response_format",
-    "output_cap",
+__all__ = [
+    "PASSING_REFUSALS",
+    "Adapter",
+    "Feature",
+    "ModelInfo",
+    "Probe",
+    "Probing",
+    "count",
+    "dig",
+    "missing_model",
 ]
 
-PASSING_REFUSALS = frozenset[Feature]({"effort", "output_cap"})
-"""These turn down one value, not the feature, so they are not remembered."""
-
-
-@dataclass(frozen=True, slots=True)
-class ModelInfo:
-    """What a server says of one model. None means that it does not say."""
-
-    id: str
-    aliases: tuple[str, ...] = ()
-    window: int | None = None
-    """The context window that requests get."""
-    max_window: int | None = None
-    loaded: bool | None = None
-    tools: bool | None = None
-    vision: bool | None = None
-    thinking: bool | None = None
-    remote: bool = False
-    """The server passes this model's requests on to another machine."""
-    family: Family = field(default_factory=Family)
-    requested_window: int | None = None
-    """The window that every request names, on a server that takes one."""
-    may_truncate: bool = False
-    """The server may cut a long prompt without saying so."""
-    rivals: tuple[str, ...] = ()
-    """For a model that is not listed: those that are, and might answer in its place."""
-    refused: frozenset[Feature] = frozenset()
-    """What the server has turned down, so that requests now do without it."""
-    replays_calls: bool | None = None
-    """False: the template lists tools, but drops earlier calls, so they go in as text."""
-    shows_results: bool | None = None
-    """False: the template drops messages of the tool role, so results go in as the user's."""
+PROVISIONAL_WINDOW = 32_768
 
 
 class Adapter(ABC):
@@ -209,47 +144,3 @@ class Adapter(ABC):
             return []
         said = failure.detail[:2_000]
         return [name for name, words in self.refusals.items() if re.search(words, said, re.I)]
-
-
-def missing_model(model: str, names: Iterable[str]) -> Failure:
-    """Return the failure for a model that is not among `names`, with the closest ones."""
-    wanted = model.lower()
-
-    def closeness(name: str) -> float:
-        return difflib.SequenceMatcher(None, wanted, name.lower()).ratio() + (
-            wanted in name.lower()
-        )
-
-    closest = sorted(names, key=closeness, reverse=True)[:5]
-    return Failure(
-        "model_not_found",
-        "the server does not have this model",
-        detail=f"closest names: {', '.join(closest)}" if closest else "it lists no models",
-    )
-
-
-def objects(value: object) -> list[Json]:
-    """Return the JSON objects in a list; nothing if it is no list."""
-    return [row for row in value if isinstance(row, dict)] if isinstance(value, list) else []
-
-
-def dig(value: object, *keys: str) -> Any:
-    """Follow keys through nested JSON objects. None as soon as one is missing."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def count(value: object) -> int | None:
-    """Return a JSON value if it is a count."""
-    return value if type(value) is int and value >= 0 else None
-
-
-def seconds(timings: object, per_second: float, **fields: str) -> dict[str, float]:
-    """Read each of `fields` that is a duration, in a unit of which `per_second` make a second."""
-    found = {name: dig(timings, key) for name, key in fields.items()}
-    return {
-        name: value / per_second
-        for name, value in found.items()
-        if type(value) in (int, float) and value >= 0
-    }

@@ -5,20 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from gateway_providers.adapters.base import (
-    ModelInfo,
-    Probe,
-    Probing,
-    count,
-    dig,
-    missing_model,
-    objects,
-    seconds,
-)
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.encoding.schemas import for_grammar
-from gateway_providers.failures import Failure
+from gateway_providers.failures import Failure, missing_model
 from gateway_providers.families import family_of, nearest_effort
+from gateway_providers.json_values import count, dig, objects, seconds
+from gateway_providers.model_info import ModelInfo
+from gateway_providers.probes import Probe, Probing
 from gateway_providers.request import ChatRequest, Json, OutputFormat
 
 _NOT_FOR_CHAT = ("embedding", "embeddings")

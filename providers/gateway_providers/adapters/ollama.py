@@ -5,20 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import (
-    Adapter,
-    Feature,
-    ModelInfo,
-    Probe,
-    Probing,
-    count,
-    dig,
-    seconds,
-)
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.adapters.openai import read_call
 from gateway_providers.encoding.schemas import for_grammar, for_ollama
 from gateway_providers.failures import Failure
 from gateway_providers.families import family_of, nearest_effort
+from gateway_providers.json_values import count, dig, seconds
+from gateway_providers.model_info import Feature, ModelInfo
+from gateway_providers.probes import Probe, Probing
 from gateway_providers.reply import Frame, Usage
 from gateway_providers.request import ChatRequest, Image, Json, Turn
 

@@ -3,18 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import (
-    Adapter,
-    Feature,
-    ModelInfo,
-    Probe,
-    Probing,
-    count,
-    dig,
-    seconds,
-)
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.families import family_of, nearest_effort
 from gateway_providers.json_codec import encode
+from gateway_providers.json_values import count, dig, seconds
+from gateway_providers.model_info import Feature, ModelInfo
+from gateway_providers.probes import Probe, Probing
 from gateway_providers.reply import CallFragment, Frame, Usage
 from gateway_providers.request import ChatRequest, Image, Json, OutputFormat, Tool, Turn
 

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import ModelInfo, Probe, Probing, count
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
+from gateway_providers.json_values import count
+from gateway_providers.model_info import ModelInfo
+from gateway_providers.probes import Probe, Probing
 from gateway_providers.request import ChatRequest, Json
 
 _PROMPT_FIELDS = (

@@ -1,0 +1,53 @@
+"""What is known of one model on one server."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gateway_providers.families import Family
+
+Feature = Literal[
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "stream_options",
+    "thinking_switch",
+    "effort",
+    "budget",
+    "replayed_reasoning",
+    "max_tokens",
+    "response_format",
+    "output_cap",
+]
+
+PASSING_REFUSALS = frozenset[Feature]({"effort", "output_cap"})
+"""These turn down one value, not the feature, so they are not remembered."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    """What a server says of one model. None means that it does not say."""
+
+    id: str
+    aliases: tuple[str, ...] = ()
+    window: int | None = None
+    """The context window that requests get."""
+    max_window: int | None = None
+    loaded: bool | None = None
+    tools: bool | None = None
+    vision: bool | None = None
+    thinking: bool | None = None
+    remote: bool = False
+    """The server passes this model's requests on to another machine."""
+    family: Family = field(default_factory=Family)
+    requested_window: int | None = None
+    """The window that every request names, on a server that takes one."""
+    may_truncate: bool = False
+    """The server may cut a long prompt without saying so."""
+    rivals: tuple[str, ...] = ()
+    """For a model that is not listed: those that are, and might answer in its place."""
+    refused: frozenset[Feature] = frozenset()
+    """What the server has turned down, so that requests now do without it."""
+    replays_calls: bool | None = None
+    """False: the template lists tools, but drops earlier calls, so they go in as text."""
+    shows_results: bool | None = None
+    """False: the template drops messages of the tool role, so results go in as the user's."""
