@@ -340,13 +340,14 @@ class LocalGatewayChatModel(Settings, BaseChatModel):
         caller = Caller.from_metadata({**of_the_run, **kwargs.pop(_METADATA, {})})
         if stop is not None:
             kwargs["stop"] = stop
+        max_reasks = kwargs.pop("max_reasks", None)
         turns = to_turns(messages)
         inherited = {name: value for name, value in kwargs.items() if name not in _FOR_ONE_SERVER}
         targets = [self._target(turns, kwargs, live)]
         targets += (model._target(turns, inherited, live) for model in self.fallbacks)
         summariser = self.summary_model if caller.source == SUMMARY else None
         stand_in = summariser._target(turns, inherited, live) if summariser else None
-        return ModelCall(io, targets, caller, stand_in=stand_in, live=live)
+        return ModelCall(io, targets, caller, stand_in=stand_in, live=live, max_reasks=max_reasks)
 
     def _target(self, turns: list[Turn], kwargs: Mapping[str, Any], live: bool = False) -> Target:
         request = self._request(turns, kwargs, live=live)

@@ -30,13 +30,21 @@ class Attempts:
     """Iterate over `run()`; `reply` is then the whole answer."""
 
     def __init__(
-        self, io: Io, target: Target, trace: CallTrace, headers: Mapping[str, str], *, live: bool
+        self,
+        io: Io,
+        target: Target,
+        trace: CallTrace,
+        headers: Mapping[str, str],
+        *,
+        live: bool,
+        max_reasks: int | None,
     ) -> None:
         self._io = io
         self._target = target
         self._trace = trace
         self._headers = headers
         self._live = live
+        self._max_reasks = max_reasks
         self._request = target.request
         self._retries: Retries | None = None
         self._refused: frozenset[Feature] = frozenset()
@@ -92,6 +100,10 @@ class Attempts:
         self.reply = combine(self._earlier, reply, self._repairs)
         if self._refused:
             self._target.tracker.remember_refusals(self.server.info.refused)
+
+    @property
+    def generations(self) -> int:
+        return len(self._earlier) + 1
 
     async def _locate(self) -> None:
         target = self._target
@@ -171,20 +183,21 @@ class Attempts:
     def _asks_again(self, reply: Reply, over_budget: bool, *, resendable: bool) -> bool:
         """Judge a whole reply. If another request could do better, set it up."""
         request = self._request
-        if request.reasoning is not False:
+        spent = len(self._earlier) == self._max_reasks
+        if request.reasoning is not False and not spent:
             wasted = checks.only_thought(reply) and not over_budget
             if over_budget or (wasted and self._may_retry()):
                 self._request = replace(request, reasoning=False, reasoning_budget=None)
                 return self._reask("reasoning_over_budget" if over_budget else "reasoning_only")
         if checks.misses_tool_choice(request, reply):
             cut = reply.finish_reason == "length"
-            if self._insisting or cut or not resendable or not self._may_retry():
+            if self._insisting or spent or cut or not resendable or not self._may_retry():
                 cause = "the model did not make the call that tool_choice demands"
                 advice = "" if cut else "Use a model trained to call tools, or tool_choice='auto'."
                 raise Failure("unanswered", cause, advice=advice)
             self._insisting = True
             return self._reask("tool_choice_missed")
-        if not self._insisting and checks.misses_output(request, reply):
+        if not (self._insisting or spent) and checks.misses_output(request, reply):
             self._insisting = True
             return self._reask("output_format_missed")
         return False

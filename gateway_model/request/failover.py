@@ -33,6 +33,7 @@ class ModelCall:
         *,
         stand_in: Target | None = None,
         live: bool,
+        max_reasks: int | None,
     ) -> None:
         """`targets` are the model and its fallbacks. A `stand_in` is tried before them all."""
         self._io = io
@@ -41,6 +42,7 @@ class ModelCall:
         self._targets = [stand_in, *targets] if stand_in else targets
         self._caller = caller
         self._live = live
+        self._max_reasks = max_reasks
         self.reply = Reply()
         self.metadata: dict[str, Any] = {}
 
@@ -55,7 +57,14 @@ class ModelCall:
                 headers = {**trace.headers(), **self._affinity(target)}
                 # Nobody reads a summary as it streams, and one held back can be asked for again.
                 live = self._live and self._caller.source != SUMMARY
-                answer = Attempts(self._io, self._for_purpose(target), trace, headers, live=live)
+                answer = Attempts(
+                    self._io,
+                    self._for_purpose(target),
+                    trace,
+                    headers,
+                    live=live,
+                    max_reasks=self._max_reasks,
+                )
                 batches = answer.run()
                 try:
                     async for deltas in batches:
@@ -123,6 +132,7 @@ class ModelCall:
             "estimated_usage": list(reply.estimated),
             "logprobs": reply.logprobs and {"content": reply.logprobs},
             "context_tokens": answer.window_used,
+            "generations": answer.generations > 1 and answer.generations,
             "source": self._caller.source,
             "invalid_tool_calls": {
                 call.id: {"error": call.error, "arguments": call.raw}
