@@ -4,13 +4,14 @@ import inspect
 import re
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from pydantic_core import from_json, to_json
 
-from gateway_providers.adapters.base import dig
+from gateway_providers.adapters.base import dig, objects
 from gateway_providers.request import Json, OutputFormat, Tool
 
 ToolLike = Mapping[str, Any] | type | Callable[..., Any] | BaseTool
@@ -54,18 +55,42 @@ def read_tools(
     """Return the tools to offer and how. A named choice is the only tool, and required."""
     tools = [_read_tool(definition) for definition in definitions]
     if isinstance(choice, Mapping):
-        choice = dig(choice, "function", "name") or choice.get("name") or choice.get("type")
+        if choice.get("type") == "allowed_tools":
+            return _read_subset(tools, choice.get("allowed_tools") or choice)
+        choice = _name_in(choice) or choice.get("type")
     if choice in (None, False, "auto"):
         return tools, "auto"
     if choice == "none":
         return tools, "none"
-    chosen = (
-        tools if choice in (True, "any", "required") else [t for t in tools if t.name == choice]
-    )
-    if not chosen:
-        names = ", ".join(tool.name for tool in tools) or "none"
-        raise ValueError(f"tool_choice={choice!r} matches no bound tool. Bound tools: {names}.")
-    return chosen, "required"
+    if tools and choice in (True, "any", "required"):
+        return tools, "required"
+    return _named(tools, [choice]), "required"
+
+
+def _read_subset(
+    tools: list[Tool], subset: Mapping[str, Any]
+) -> tuple[list[Tool], Literal["auto", "required"]]:
+    """Read OpenAI's `allowed_tools`. Only a forced call can be held to a part of the list."""
+    names = [_name_in(entry) for entry in objects(subset.get("tools"))]
+    if not names or subset.get("mode") not in ("auto", "required"):
+        raise ValueError("allowed_tools needs a mode, 'auto' or 'required', and a list of tools.")
+    allowed = _named(tools, names)
+    if subset["mode"] == "auto":
+        return allowed, "auto"
+    return [replace(tool, allowed=tool.name in names) for tool in tools], "required"
+
+
+def _name_in(choice: Mapping[str, Any]) -> Any:
+    return dig(choice, "function", "name") or choice.get("name")
+
+
+def _named(tools: list[Tool], names: Sequence[object]) -> list[Tool]:
+    bound = [tool.name for tool in tools]
+    for name in names:
+        if name not in bound:
+            listed = ", ".join(bound) or "none"
+            raise ValueError(f"tool_choice={name!r} matches no bound tool. Bound tools: {listed}.")
+    return [tool for tool in tools if tool.name in names]
 
 
 def _read_tool(tool: ToolLike) -> Tool:

@@ -50,6 +50,8 @@ class Tool:
     description: str
     parameters: Json
     strict: bool | None = None
+    allowed: bool = True
+    """False if a forced call must go to another tool. It stays listed for the prefix cache."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,3 +81,8 @@ class ChatRequest:
     replay_reasoning: ReasoningReplay | None = None
     stream: bool = False
     extra_body: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def allowed_tools(self) -> list[Tool]:
+        """The tools that this reply may call."""
+        return [tool for tool in self.tools if tool.allowed]

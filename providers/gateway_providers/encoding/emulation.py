@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from itertools import groupby
 
+from gateway_providers.encoding import schemas
 from gateway_providers.request import Json, OutputFormat, PastCall, Tool, Turn
 
 _INSTRUCTIONS = """\
@@ -41,27 +42,35 @@ def calls_as_text(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def demand_call(tools: Sequence[Tool]) -> str:
-    """Return the instruction that stands in for a forced `tool_choice`."""
-    which = f"the tool {tools[0].name}" if len(tools) == 1 else "one of the tools"
+    """Return the words for a forced call. A grammar does not tell the model what is wanted."""
+    names = [tool.name for tool in tools if tool.allowed]
+    which = f"the tool {names[0]}" if len(names) == 1 else "one of the tools"
+    if 1 < len(names) < len(tools):
+        which += f" {', '.join(names)}"
     return f"Call {which} now. Do not answer in plain text."
 
 
-def call_as_output(tools: Sequence[Tool]) -> OutputFormat:
-    """Return an output format whose grammar leaves the model nothing to write but a call."""
-    options = [
-        {
-            "type": "object",
-            "properties": {"name": {"enum": [tool.name]}, "arguments": tool.parameters},
-            "required": ["name", "arguments"],
-        }
-        for tool in tools
-    ]
+def call_as_output(tools: Sequence[Tool], *, several: bool = False) -> OutputFormat:
+    """Return an output format whose grammar leaves the model nothing to write but a call.
+
+    A list of calls is allowed only on request: given that choice, small models pick worse tools.
+    """
+    options: list[Json] = []
+    definitions: Json = {}
+    for position, tool in enumerate(tools):
+        arguments = schemas.embed(tool.parameters, f"tool{position}", definitions)
+        options.append(
+            {
+                "type": "object",
+                "properties": {"name": {"enum": [tool.name]}, "arguments": arguments},
+                "required": ["name", "arguments"],
+                "additionalProperties": False,
+            }
+        )
     schema: Json = options[0] if len(options) == 1 else {"anyOf": options}
-    # References in the tools' schemas point at the root, which is now this one.
-    for key in ("$defs", "definitions"):
-        if found := {n: d for tool in tools for n, d in tool.parameters.get(key, {}).items()}:
-            schema[key] = found
-    return OutputFormat(schema, "tool_call")
+    if several:
+        schema = {"type": "array", "items": schema, "minItems": 1}
+    return OutputFormat({**schema, "$defs": definitions} if definitions else schema, "tool_call")
 
 
 def describe_output(output: OutputFormat) -> str:

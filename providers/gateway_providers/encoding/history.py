@@ -41,9 +41,9 @@ def tidy(turns: Sequence[Turn], *, vision: bool) -> list[Turn]:
     return tidied + _results_first(asked, following)
 
 
-def fit_family(turns: list[Turn], family: Family, replay: ReasoningReplay) -> list[Turn]:
+def fit_family(turns: Sequence[Turn], family: Family, replay: ReasoningReplay) -> list[Turn]:
     """Apply one family's rules to a tidy conversation."""
-    turns = _replay_reasoning(turns, replay)
+    turns = _replay_reasoning(list(turns), replay)
     if family.call_ids != "any":
         turns = list(_renumber_calls(turns, family))
     if family.one_call_per_message:
@@ -60,14 +60,14 @@ def fit_family(turns: list[Turn], family: Family, replay: ReasoningReplay) -> li
     return turns
 
 
-def with_instruction(turns: list[Turn], instruction: str) -> list[Turn]:
+def with_instruction(turns: Sequence[Turn], instruction: str) -> list[Turn]:
     """Add an instruction to the system message."""
     if turns and turns[0].role == "system":
         return [Turn("system", f"{turns[0].text}\n\n{instruction}"), *turns[1:]]
     return [Turn("system", instruction), *turns]
 
 
-def with_reminder(turns: list[Turn], text: str) -> list[Turn]:
+def with_reminder(turns: Sequence[Turn], text: str) -> list[Turn]:
     """Add an instruction for this request alone. At the end, it leaves the cached prefix whole."""
     if turns and turns[-1].role == "user":
         return [*turns[:-1], _joined(turns[-1], _reminder(text))]

@@ -1,10 +1,14 @@
-"""From what the caller asked for to what this server and this model can be asked."""
+"""From what the caller asked for to what this server and this model can be asked.
+
+Each step takes a request and returns one that leaves less for the server to get wrong.
+"""
 
 from dataclasses import replace
 
 from gateway_providers.adapters.base import Adapter, ModelInfo
 from gateway_providers.encoding import emulation, history
 from gateway_providers.failures import Failure
+from gateway_providers.json_codec import merge
 from gateway_providers.request import ChatRequest, Json
 
 
@@ -18,75 +22,104 @@ def build_body(
 ) -> Json:
     """Return the body of one request.
 
-    A grammar leaves no room for native calls, so a JSON answer beside tools, and a forced call on
-    a server that cannot force one, are at first only asked for in words. `insist` is the second
-    try, which uses the grammar.
+    `insist` is for the second try, after a reply missed its forced call or its JSON answer. It
+    gives up the native tool list, and with it the prefix cache, so that only a grammar is left.
     """
-    _refuse_unseen_image(request, info)
-    turns = history.tidy(request.turns, vision=info.vision is not False)
-    if not turns:
-        raise Failure("invalid_request", "there is no message to answer", advice="Pass a prompt.")
-    tools, choice, output = request.tools, request.tool_choice, request.output
-    emulated = emulates_tools(info)
-    native_choice = adapter.enforces_tool_choice and "tool_choice" not in info.refused
-    reminder = ""
-
-    if choice == "none" and (emulated or output or not native_choice):
-        tools = ()
-    if output and choice != "required":
-        turns = history.with_instruction(turns, emulation.describe_output(output))
-    if tools and choice == "required":
-        output = emulation.call_as_output(tools) if insist else None
-        emulated = emulated or insist
-        if emulated or not native_choice:
-            reminder = emulation.demand_call(tools)
-    elif tools and output:
-        tools, output = ((), output) if insist else (tools, None)
-    if emulated:
-        turns = emulation.calls_as_text(turns)
-        if tools:
-            turns = history.with_instruction(turns, emulation.describe_tools(tools))
-        tools = ()
-    if turns[-1].role == "assistant" and (request.tools or output):
-        # Some servers would continue that message, where no call or JSON can start.
-        reminder = reminder or "Continue."
-    if reminder:
-        turns = history.with_reminder(turns, reminder)
-
-    family = info.family
-    replay = request.replay_reasoning or (tools and family.replay_with_tools) or family.replay
-    can_think = info.thinking is not False
-    shaped = replace(
-        request,
-        turns=history.fit_family(
-            turns, family, "none" if "replayed_reasoning" in info.refused else replay
-        ),
-        tools=tools,
-        tool_choice=choice if native_choice else "auto",
-        output=output,
-        # Switching off stays: a model that was said not to think may do so all the same.
-        reasoning=request.reasoning if can_think or request.reasoning is False else None,
-        reasoning_budget=request.reasoning_budget if can_think else None,
-    )
-    body = adapter.build_body(shaped, info)
-    return _merge(body, dict(request.extra_body)) if request.extra_body else body
+    in_prompt = emulates_tools(info) or (insist and request.tool_choice == "required")
+    shaped = _tidy(request, info)
+    if request.tool_choice == "required":
+        shaped = _force_call(shaped, adapter, info, in_prompt=in_prompt)
+    else:
+        shaped = _forbid_calls(shaped, adapter, info, in_prompt=in_prompt)
+        shaped = _ask_for_json(shaped, insist=insist)
+    if request.tools or request.output:
+        shaped = _open_new_turn(shaped)
+    shaped = _write_tools_as_text(shaped, info, in_prompt=in_prompt)
+    body = adapter.build_body(_fit_model(shaped, info), info)
+    return merge(body, request.extra_body) if request.extra_body else body
 
 
-def _refuse_unseen_image(request: ChatRequest, info: ModelInfo) -> None:
-    """An older image can be left out, but an answer about the one just sent would be invented."""
+def _tidy(request: ChatRequest, info: ModelInfo) -> ChatRequest:
+    """Give the history the shape that every server needs."""
     last = request.turns[-1] if request.turns else None
     if info.vision is False and last and last.role == "user" and last.parts:
+        # An older image can be left out, but an answer about this one would be invented.
         raise Failure(
             "invalid_request",
             "the message holds an image, and this model reads only text",
             advice='Use a vision model, or pass capabilities={"vision": True} if this is one.',
         )
+    turns = history.tidy(request.turns, vision=info.vision is not False)
+    if not turns:
+        raise Failure("invalid_request", "there is no message to answer", advice="Pass a prompt.")
+    return replace(request, turns=turns)
 
 
-def _merge(body: Json, extra: Json) -> Json:
-    """Merge objects key by key, so that one extra option does not drop ours."""
-    merged = dict(body)
-    for key, value in extra.items():
-        nested = isinstance(value, dict) and isinstance(body.get(key), dict)
-        merged[key] = _merge(body[key], value) if nested else value
-    return merged
+def _force_call(
+    request: ChatRequest, adapter: Adapter, info: ModelInfo, *, in_prompt: bool
+) -> ChatRequest:
+    """Leave the model nothing to write but a call, keeping the tool list whole if possible."""
+    allowed = request.allowed_tools
+    by_grammar = not adapter.enforces_tool_choice
+    if not (by_grammar or in_prompt or "tool_choice" in info.refused):
+        return replace(request, tools=allowed, output=None)
+    return replace(
+        request,
+        turns=history.with_reminder(request.turns, emulation.demand_call(request.tools)),
+        tool_choice="auto",
+        output=emulation.call_as_output(allowed, several=request.parallel_tool_calls is True),
+    )
+
+
+def _forbid_calls(
+    request: ChatRequest, adapter: Adapter, info: ModelInfo, *, in_prompt: bool
+) -> ChatRequest:
+    """Withdraw the tools where `tool_choice="none"` cannot be left to the server."""
+    obeyed = adapter.enforces_tool_choice and "tool_choice" not in info.refused
+    if request.tool_choice == "none" and (in_prompt or request.output or not obeyed):
+        return replace(request, tools=())
+    return request
+
+
+def _ask_for_json(request: ChatRequest, *, insist: bool) -> ChatRequest:
+    """Describe the answer. Its grammar leaves no room for calls, so beside tools it waits."""
+    if not request.output:
+        return request
+    turns = history.with_instruction(request.turns, emulation.describe_output(request.output))
+    if request.tools and not insist:
+        return replace(request, turns=turns, output=None)
+    return replace(request, turns=turns, tools=())
+
+
+def _open_new_turn(request: ChatRequest) -> ChatRequest:
+    """Some servers would continue a last assistant message, where no call or JSON can start."""
+    if request.turns[-1].role != "assistant":
+        return request
+    return replace(request, turns=history.with_reminder(request.turns, "Continue."))
+
+
+def _write_tools_as_text(request: ChatRequest, info: ModelInfo, *, in_prompt: bool) -> ChatRequest:
+    """Put into the messages whatever the template would drop: earlier calls, or the list too."""
+    if not in_prompt and False not in (info.replays_calls, info.shows_results):
+        return request
+    turns = emulation.calls_as_text(request.turns)
+    if not (in_prompt and request.tools):
+        return replace(request, turns=turns)
+    turns = history.with_instruction(turns, emulation.describe_tools(request.tools))
+    return replace(request, turns=turns, tools=())
+
+
+def _fit_model(request: ChatRequest, info: ModelInfo) -> ChatRequest:
+    """Apply the family's rules, and ask no thinking of a model that has none."""
+    family = info.family
+    replay = request.replay_reasoning or (request.tools and family.replay_with_tools)
+    if "replayed_reasoning" in info.refused:
+        replay = "none"
+    request = replace(
+        request, turns=history.fit_family(request.turns, family, replay or family.replay)
+    )
+    if info.thinking is not False:
+        return request
+    # Switching off stays: a model that was said not to think may do so all the same.
+    switch = False if request.reasoning is False else None
+    return replace(request, reasoning=switch, reasoning_budget=None)

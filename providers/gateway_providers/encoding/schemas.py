@@ -10,6 +10,8 @@ from pydantic_core import from_json, to_json
 from gateway_providers.adapters.base import dig
 from gateway_providers.request import Json
 
+_DEFINITIONS = ("$defs", "definitions")
+
 _MAX_INLINED = 2_000
 """References inlined in one schema. Shared definitions could otherwise multiply without end."""
 
@@ -34,6 +36,25 @@ def for_grammar(schema: Json) -> Json:
 def for_ollama(schema: Json) -> Json:
     """Say the same with only the keywords that Ollama's tool struct keeps."""
     return _cached(_for_ollama, to_json(schema))
+
+
+def embed(schema: Json, prefix: str, definitions: Json) -> Json:
+    """Return a schema for use inside another, whose `$defs` are to be `definitions`.
+
+    What it refers to is added there under `prefix`, since two tools may define the same name.
+    """
+    names: dict[str, str] = {}
+
+    def move(node: Json) -> Json:
+        node = {key: value for key, value in node.items() if key not in _DEFINITIONS}
+        if isinstance(reference := node.get("$ref"), str):
+            if reference not in names:
+                name = names[reference] = f"{prefix}-{len(names)}"
+                definitions[name] = move(_resolve(schema, reference))
+            node["$ref"] = f"#/$defs/{names[reference]}"
+        return _map_children(node, move)
+
+    return move(schema)
 
 
 @lru_cache(maxsize=512)
@@ -76,7 +97,7 @@ def _for_ollama(schema: Json) -> Json:
         parts = [
             flatten(part, expanding) for part in node.pop("allOf", ()) if isinstance(part, dict)
         ]
-        for definitions in ("$defs", "definitions"):
+        for definitions in _DEFINITIONS:
             node.pop(definitions, None)
         if "oneOf" in node:
             node["anyOf"] = node.pop("oneOf")
@@ -127,7 +148,7 @@ def _map_children(node: Json, rewrite: Callable[[Json], Json]) -> Json:
 
     result = dict(node)
     for key, value in node.items():
-        if key in ("properties", "$defs", "definitions") and isinstance(value, dict):
+        if key in ("properties", *_DEFINITIONS) and isinstance(value, dict):
             result[key] = {name: child(member) for name, member in value.items()}
         elif key in ("anyOf", "oneOf", "allOf", "prefixItems") and isinstance(value, list):
             result[key] = [child(member) for member in value]
