@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from pydantic_core import from_json, to_json
 
-from gateway_providers.adapters.base import dig, objects
+from gateway_providers.json_values import dig, objects
 from gateway_providers.request import Json, OutputFormat, Tool
 
 ToolLike = Mapping[str, Any] | type | Callable[..., Any] | BaseTool

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from gateway_providers.adapters.base import dig
+from gateway_providers.json_values import dig
 from gateway_providers.request import Json
 
 _DEFINITIONS = ("$defs", "definitions")
