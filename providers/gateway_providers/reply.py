@@ -102,6 +102,8 @@ class Reply:
     estimated: Sequence[str] = ()
     """The names of the `Usage` fields that are estimates."""
     repairs: Sequence[str] = ()
+    opens_reasoning: bool | None = None
+    """Whether the prompt ended in an opening think tag, if the reply shows that."""
     model: str | None = None
     response_id: str | None = None
     timings: Json | None = None

@@ -34,6 +34,7 @@ class Decoder:
         tools: The bound tools. Only calls to these are recovered from text.
         calls_allowed: False under `tool_choice="none"`: nothing becomes runnable.
         opens_reasoning: The prompt ended in the opening think tag.
+        follows_reasoning: The prompt may end in an empty think block.
         writes_channels: The model writes harmony, whose special tokens a server may strip.
         expects_json: Structured output was asked for.
         used_ids: The call ids that the conversation already holds.
@@ -47,6 +48,7 @@ class Decoder:
         tools: Sequence[Tool] = (),
         calls_allowed: bool = True,
         opens_reasoning: bool = False,
+        follows_reasoning: bool = False,
         writes_channels: bool = False,
         expects_json: bool = False,
         used_ids: Collection[str] = (),
@@ -61,6 +63,8 @@ class Decoder:
         self._meter = usage.ReasoningMeter()
         self._half_character = ""
         self._output = Output(recovers_calls=bool(self._recoverable), expects_json=expects_json)
+        self._output.trims_start = follows_reasoning
+        self.turn_is_over = False
         self._calls = Calls(tools, used_ids, self._output)
         self._fragments = Fragments(self._calls, self._output.repairs)
         self._content = Content(

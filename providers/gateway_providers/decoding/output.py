@@ -19,6 +19,7 @@ class Output:
         self.reasoning: list[str] = []
         self.reasoned = False
         """There was reasoning, if only an empty block."""
+        self.trims_start = False
         self._recovers_calls = recovers_calls
         self._may_withhold = expects_json
         self._withholding = False
@@ -119,7 +120,8 @@ class Output:
             self._after_gap = False
             indentation = "" if spaces == " " else spaces.rpartition("\n")[2]
             return "\n" + indentation if self.text else indentation
-        return spaces.rpartition("\n")[2] if self.reasoned and not self.text else spaces
+        trims = (self.reasoned or self.trims_start) and not self.text
+        return spaces.rpartition("\n")[2] if trims else spaces
 
     def _say(self, text: str) -> None:
         if text:
