@@ -1,11 +1,10 @@
 """Every private third-party name that this package relies on.
 
 Nothing else in the package touches one. Importing this module loads no framework, and a name that
-has moved raises `ImportError` with the release that moved it.
+has moved raises `MovedName` with the release that moved it.
 """
 
-import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
     from deepagents import HarnessProfile, ProviderProfile
     from httpx_sse._decoders import SSEDecoder
     from langchain_core.language_models import BaseChatModel
+    from langchain_core.runnables import RunnableConfig
 
 _BOOTSTRAP = "deepagents.profiles._builtin_profiles"
 _HARNESS = "deepagents.profiles.harness.harness_profiles"
@@ -38,6 +38,10 @@ _DESCRIPTIONS = {
 }
 
 
+class MovedName(ImportError):
+    """A release of another package no longer has a private name that we use."""
+
+
 def _find(module: str, name: str) -> Any:
     try:
         return getattr(import_module(module), name)
@@ -45,7 +49,7 @@ def _find(module: str, name: str) -> Any:
         from importlib.metadata import version
 
         package = module.partition(".")[0].replace("_", "-")
-        raise ImportError(
+        raise MovedName(
             f"langchain-local-gateway needs {module}.{name}, which {package} {version(package)} "
             f"does not have. Upgrade langchain-local-gateway, or install an earlier {package}."
         ) from error
@@ -64,10 +68,6 @@ def add_chat_model_provider(provider: str, module: str, class_name: str) -> None
     """Teach `init_chat_model` a prefix. LangChain has no public way to add one."""
     table = _load("langchain.chat_models.base", "_BUILTIN_PROVIDERS")
     table.setdefault(provider, (module, class_name, lambda cls, **kwargs: cls(**kwargs)))
-
-
-def deepagents_is_imported() -> bool:
-    return "deepagents" in sys.modules
 
 
 def load_profiles() -> None:
@@ -116,3 +116,16 @@ def stock_task_description() -> tuple[str, str]:
 def stock_subagent_description() -> str:
     description: str = _load(_SUBAGENTS, "DEFAULT_GENERAL_PURPOSE_DESCRIPTION")
     return description
+
+
+def wrap_summariser_factory(wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+    """Choose the summariser that `create_deep_agent` starts from. A profile can't replace it."""
+    module, name = "deepagents.graph", "create_summarization_middleware"
+    # The original is cached, so a second call replaces the first wrapper.
+    setattr(import_module(module), name, wrap(_load(module, name)))
+
+
+def summary_call_config() -> "RunnableConfig":
+    """The marks by which LangChain knows a summary call, and keeps it out of an agent's streams."""
+    config: RunnableConfig = _load("langchain.agents.middleware.summarization", "_summary_config")()
+    return config

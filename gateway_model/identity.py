@@ -2,6 +2,9 @@
 
 PROVIDER = "gateway"
 
+specs_built: set[str] = set()
+"""Each `gateway:<model>` string that deepagents has built a model from."""
+
 
 def profile_key(model: str) -> str:
     """Return the key under which a model's harness and provider profiles are registered."""

@@ -9,11 +9,12 @@ from pydantic import ValidationError
 from gateway_model.config.file import Config, Entry, require_config
 from gateway_model.config.profiles import read_profile, register_profile
 from gateway_model.config.trust import checked_key, must_stay_local
+from gateway_model.identity import profile_key
 
 if TYPE_CHECKING:
-    from gateway_model.chat_model import LocalGatewayChatModel
+    from gateway_model.settings import Settings
 
-_Model = TypeVar("_Model", bound="LocalGatewayChatModel")
+_Model = TypeVar("_Model", bound="Settings")
 
 
 def build_model(
@@ -47,11 +48,11 @@ def build_from(
             arguments["api_key"] = checked_key(entry, held[entry.name])
         built[entry.name] = _construct(cls, entry, arguments)
     model = built[asked.name]
-    register_profile(model.profile_key, asked, profile)
+    register_profile(profile_key(model.model), asked, profile)
     return model
 
 
-def file_keys(cls: "type[LocalGatewayChatModel]") -> set[str]:
+def file_keys(cls: "type[Settings]") -> set[str]:
     """Return the keys of an entry: our own arguments, but for those that take Python objects."""
     from langchain_core.language_models import BaseChatModel
 

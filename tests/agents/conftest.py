@@ -2,8 +2,7 @@
 
 import pytest
 
-from gateway_model import _private
-from gateway_model.agents.profiles import plugin, registration
+from gateway_model import _private, identity, profile_lookup
 
 
 @pytest.fixture(autouse=True)
@@ -15,5 +14,5 @@ def _restored_profiles():
     for registry, entries in zip(registries, saved, strict=True):
         registry.clear()
         registry.update(entries)
-    for memory in (plugin.specs_built, registration._checked_at, registration._warned):
+    for memory in (identity.specs_built, profile_lookup._checked_at, profile_lookup._warned):
         memory.clear()

@@ -13,16 +13,13 @@ from deepagents import (
     register_provider_profile,
 )
 
-from gateway_model import explain_profile
+from gateway_model import ProfileWarning, explain_profile
 from gateway_model.agents.middleware import GatewayMiddleware
-from gateway_model.agents.profiles.registration import ProfileWarning
 from gateway_model.errors import NoAnswerError
 from tests.agents.driving import GO, call
 from tests.support.fake_replies import Say
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::gateway_model.agents.profiles.registration.ProfileWarning"
-)
+pytestmark = pytest.mark.filterwarnings("error::gateway_model.ProfileWarning")
 
 KEY = "gateway:qwen3:8b"
 BRIEF = HarnessProfile(system_prompt_suffix="Be brief.")

@@ -1,30 +1,21 @@
 """Which deepagents profiles a model gets, and which it only nearly gets. Needs no server."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from deepagents import HarnessProfile, register_harness_profile
+from deepagents import HarnessProfile
 
 from gateway_model import _private
-from gateway_model.agents.profiles.plugin import specs_built
-from gateway_model.identity import PROVIDER, profile_key
+from gateway_model.identity import PROVIDER, specs_built
+from gateway_model.profile_lookup import (
+    NearMiss,
+    find_near_misses,
+    provider_keys,
+    registered_by_user,
+)
 
 if TYPE_CHECKING:
     from gateway_model.chat_model import LocalGatewayChatModel
-
-_PLACEHOLDER = HarnessProfile()
-
-
-@dataclass(frozen=True)
-class NearMiss:
-    """A registration that looks meant for the model and does not apply to it."""
-
-    key: str
-    kind: Literal["harness", "provider"]
-    reason: str
-
-    def __str__(self) -> str:
-        return f"The {self.kind} profile {self.key!r} does not apply: {self.reason}."
 
 
 @dataclass(frozen=True)
@@ -65,76 +56,9 @@ def explain_profile(model: "LocalGatewayChatModel | str") -> ProfileExplanation:
         key=key,
         matched=(*general, key) if registered_by_user(name) else general,
         profile=_private.harness_profile_for(key),
-        provider_matched=_provider_keys(key) if from_string else (),
+        provider_matched=provider_keys(key) if from_string else (),
         near_misses=find_near_misses(name, from_string=from_string),
     )
-
-
-def claim_key(name: str) -> None:
-    """Make sure that the lookup for this model stops at a `gateway` key.
-
-    Without an exact entry deepagents tries the bare name, so `openai:foo` would get that vendor's
-    profile and lose ours. An empty entry ends the search, and merges away under a real one.
-    """
-    _private.load_profiles()
-    registry, key = _private.harness_profiles(), profile_key(name)
-    if ":" in name and name in registry and key not in registry:
-        register_harness_profile(key, _PLACEHOLDER)
-
-
-def registered_by_user(name: str) -> bool:
-    """Whether this model has a harness profile of its own."""
-    return _private.harness_profiles().get(profile_key(name), _PLACEHOLDER) is not _PLACEHOLDER
-
-
-def find_near_misses(name: str, *, from_string: bool = False) -> tuple[NearMiss, ...]:
-    key, shipped = profile_key(name), _private.shipped_profile_keys()
-    misses = [
-        NearMiss(other, "harness", reason)
-        for other, profile in list(_private.harness_profiles().items())
-        if other not in shipped and profile is not _PLACEHOLDER
-        if (reason := _mismatch(other, name))
-    ]
-    misses += [
-        NearMiss(other, "provider", reason)
-        for other in list(_private.provider_profiles())
-        if (reason := _mismatch(other, name))
-    ]
-    if not from_string and key not in specs_built:
-        reason = f"a model instance never gets one; pass model={key!r} to create_deep_agent"
-        misses += [NearMiss(other, "provider", reason) for other in _provider_keys(key)]
-    return tuple(misses)
-
-
-def _provider_keys(key: str) -> tuple[str, ...]:
-    registry = _private.provider_profiles()
-    found = ((each, registry[each]) for each in (PROVIDER, key) if each in registry)
-    return tuple(each for each, it in found if it.init_kwargs or it.init_kwargs_factory)
-
-
-def _mismatch(other: str, name: str) -> str | None:
-    """Say how a key differs from this model's, if it is close enough to be a slip."""
-    key = profile_key(name)
-    prefix, _, rest = other.partition(":")
-    if other in (key, PROVIDER):
-        return None
-    if other.casefold() == PROVIDER:
-        return f"its letter case differs; register it as {PROVIDER!r}"
-    if other.casefold() == key.casefold():
-        fault = "its letter case differs"
-    elif _plain(other) == _plain(key):
-        fault = "':latest' is part of a name, and only one of the two has it"
-    elif _plain(other) == _plain(name):
-        fault = f"it lacks the prefix '{PROVIDER}:'"
-    elif _plain(rest) == _plain(name):
-        fault = f"its prefix is '{prefix}:', and this model's is '{PROVIDER}:' on every server"
-    else:
-        return None
-    return f"{fault}; register it as {key!r}"
-
-
-def _plain(name: str) -> str:
-    return name.casefold().removesuffix(":latest")
 
 
 def _setting(profile: HarnessProfile, field: str) -> str:

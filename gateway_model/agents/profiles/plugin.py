@@ -15,10 +15,7 @@ from deepagents import (
 from langchain.agents.middleware import AgentMiddleware
 
 from gateway_model import _private
-from gateway_model.identity import PROVIDER
-
-specs_built: set[str] = set()
-"""Each `gateway:<model>` string that deepagents has built a model from."""
+from gateway_model.identity import PROVIDER, specs_built
 
 
 def _default_middleware() -> list[AgentMiddleware[Any, Any, Any]]:
