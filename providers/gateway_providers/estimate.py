@@ -1,5 +1,13 @@
 """Token estimates, for where a server cannot count."""
 
+import re
+
+# Tokenizers first cut text into words, short numbers, runs of marks and line ends, and no token
+# spans two of those. A word takes one mark or space with it.
+_PIECE = re.compile(r"(?:[^\w\r\n]|_)?[^\W\d_]+|\d{1,3}|(?:[^\w\s]|_)+[\r\n]*|[\r\n]+")
+_UNSPACED_SCRIPTS = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]")
+_COSTLY = re.compile(r"[!-`{-~]")
+
 
 def estimate_tokens(text: str) -> int:
     """Estimate generously: four ASCII characters a token, and two bytes a token for the rest."""
@@ -8,3 +16,15 @@ def estimate_tokens(text: str) -> int:
     plain = len(text.encode("ascii", "ignore"))
     other = len(text.encode("utf-8", "replace")) - plain
     return -(-plain // 4) + -(-other // 2)
+
+
+def fewest_tokens(text: str) -> int:
+    """Estimate so low that even the best tokenizer needs as many."""
+    unspaced = 0 if text.isascii() else _UNSPACED_SCRIPTS.subn("", text)[1]
+    return _PIECE.subn("", text)[1] * 9 // 10 + unspaced // 4
+
+
+def most_tokens(text: str) -> int:
+    """Estimate for a poor tokenizer, where each digit, capital and mark is a token."""
+    rest, costly = _COSTLY.subn("", text)
+    return costly + estimate_tokens(rest)
