@@ -46,9 +46,26 @@ Embedded = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"gateway-model {version('langchain-local-gateway')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def run(
-    task: Annotated[str, Argument(help="What the agent is to do.")],
+    task: Annotated[str, Argument(help="What the agent is to do. Piped text is added to it.")],
     folder: Annotated[
         Path, Option(metavar="DIR", help="The only folder that the agent sees.")
     ] = Path(),
@@ -99,10 +116,13 @@ def models(
 def doctor(
     name: Annotated[str | None, Argument(metavar="[MODEL]", help=_MODEL_HELP)] = None,
     tasks: Annotated[
-        bool, Option("--tasks", help="Also score it on small file tasks, with lean and full tools.")
+        bool, Option("--tasks", help="Also score it on everyday tasks, with lean and full tools.")
     ] = False,
+    task_set: Annotated[
+        str | None, Option(metavar="SET", help="As --tasks, on everyday, tuning or held_out.")
+    ] = None,
     save: Annotated[
-        Path | None, Option(metavar="DIR", help="Write each HTTP exchange here, without secrets.")
+        Path | None, Option(metavar="DIR", help="Write each HTTP exchange and failed task here.")
     ] = None,
     model: Annotated[str | None, Option("--model", "-m", metavar="NAME", help="As MODEL.")] = None,
     base_url: BaseUrl = None,
@@ -123,7 +143,8 @@ def doctor(
 
         name = name or model
         choice = Choice(name, base_url, provider, config, max_tokens, reasoning, context_window)
-        if not examine(choice, embedded=embedded, tasks=tasks, save=save, as_json=as_json):
+        task_set = task_set or ("everyday" if tasks else None)
+        if not examine(choice, embedded=embedded, task_set=task_set, save=save, as_json=as_json):
             raise typer.Exit(1)
 
 

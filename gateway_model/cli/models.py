@@ -12,7 +12,7 @@ from gateway_model.cli.terminal import CommandError, amount, console, note, one_
 from gateway_model.config import Config, ConfigError
 from gateway_model.config.trust import must_stay_local
 from gateway_model.identity import profile_key
-from gateway_providers.adapters.base import ModelInfo
+from gateway_providers.model_info import ModelInfo
 
 _CAPABILITIES = ("tools", "vision", "thinking")
 _HEADINGS = ("Model", "Window", "Maximum", "Capabilities", "Profile key")

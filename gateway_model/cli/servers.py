@@ -8,9 +8,10 @@ from gateway_model.server.discovery import Prober, survey
 from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.io import BLOCKING
 from gateway_model.transport.stepping import run_blocking
-from gateway_providers.adapters.base import Adapter, ModelInfo
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.address import Address
 from gateway_providers.failures import Failure
+from gateway_providers.model_info import ModelInfo
 
 KEY_VARIABLE = "LOCAL_GATEWAY_API_KEY"
 

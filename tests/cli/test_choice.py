@@ -1,6 +1,7 @@
 """Which model the options pick, and what `models` lists."""
 
 import json
+from importlib.metadata import version
 
 import pytest
 
@@ -129,3 +130,7 @@ def test_the_quick_commands_load_no_framework(start, fake, words):
     imported = {line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()}
     assert process.returncode == 0
     assert imported & {"typer", "langchain_core", "langchain", "deepagents"} == {"typer"}
+
+
+def test_the_version(command):
+    assert command("--version").stdout == f"gateway-model {version('langchain-local-gateway')}\n"

@@ -12,8 +12,9 @@ from pydantic import BaseModel
 
 from gateway_model.agents.profiles.explain import explain_profile
 from gateway_model.chat_model import LocalGatewayChatModel
-from gateway_model.cli.doctor.attempt import SECONDS, Attempt, UnfinishedError, attempt
 from gateway_model.cli.doctor.findings import Finding, Status, fix_for
+from gateway_model.cli.doctor.tasks.runner import MAX_SECONDS, TaskRun, UnfinishedError, run_task
+from gateway_model.cli.doctor.tasks.task import Task
 from gateway_model.cli.servers import KEY_VARIABLE
 from gateway_model.errors import (
     AuthenticationError,
@@ -28,7 +29,7 @@ _SHORT = 96
 _SUM = "A shelf holds 17 books. Three shelves are full, and 5 books are lent out. How many remain?"
 _CODE_WORD = "tamarind"
 _NOTES = {"notes.md": f"The code word is {_CODE_WORD}.\n"}
-_READ = "Read the file /notes.md and tell me the code word in it."
+_READ = Task("Read the file /notes.md and tell me the code word in it.", _NOTES, (_CODE_WORD,))
 _STEPS = 4
 _CROWDED, _FULL = 0.25, 0.7
 """Shares of the window. deepagents summarises at 0.85, and keeps a tenth."""
@@ -49,7 +50,7 @@ class Examination:
 
     def __init__(self, model: LocalGatewayChatModel) -> None:
         self._given = model
-        self._tool_loop: Attempt | None = None
+        self._tool_loop: TaskRun | None = None
         self._greeting = AIMessage("")
         self.checks: dict[str, Callable[[], Awaitable[Finding]]] = {
             "server": self._server,
@@ -82,7 +83,7 @@ class Examination:
         except ModelError as error:
             return Finding(status, str(error))
         except TimeoutError:
-            return Finding(status, f"No whole reply in {SECONDS} seconds.", self._fix("speed"))
+            return Finding(status, f"No whole reply in {MAX_SECONDS} seconds.", self._fix("speed"))
 
     @property
     def _size(self) -> int:
@@ -95,7 +96,7 @@ class Examination:
         model = self.model
         options: dict[str, Any] = {"reasoning": reasoning, "reasoning_budget": None}
         options["max_tokens"] = min(tokens, model.max_tokens or tokens)
-        async with asyncio.timeout(SECONDS):
+        async with asyncio.timeout(MAX_SECONDS):
             chunks = [chunk async for chunk in model.astream(prompt, **options)]
         return add_ai_message_chunks(*chunks)
 
@@ -126,10 +127,10 @@ class Examination:
             return Finding("ok", "The model runs on this machine.", data={"off_machine": False})
         return Finding("warn", summary, fix, {"off_machine": True})
 
-    async def _agent(self) -> Attempt:
+    async def _agent(self) -> TaskRun:
         """A deep agent's try at reading a file, made once for the three checks that need it."""
         if self._tool_loop is None:
-            self._tool_loop = await attempt(self.model, _READ, _NOTES, steps=_STEPS)
+            self._tool_loop = await run_task(self.model, _READ, max_calls=_STEPS)
         return self._tool_loop
 
     async def _window(self) -> Finding:
@@ -187,7 +188,7 @@ class Examination:
         loop = first = await self._agent()
         if not _read_the_notes(first) and isinstance(first.error, UnfinishedError | None):
             # One unlucky sample should not condemn a model.
-            loop = await attempt(self.model, _READ, _NOTES, steps=_STEPS)
+            loop = await run_task(self.model, _READ, max_calls=_STEPS)
         calls = [call for reply in loop.replies for call in reply.tool_calls]
         right = _read_the_notes(loop)
         repairs = sorted({name for reply in loop.replies for name in _repairs(reply)})
@@ -204,7 +205,7 @@ class Examination:
         if loop is not first:
             summary = "The model read the right file only at the second try."
             return Finding("warn", summary, "Lower temperature, or use a larger model.", data)
-        if _CODE_WORD not in loop.answer.lower():
+        if loop.outcome != "solved":
             summary = "The model read the right file, but did not answer with what it holds."
             return Finding("warn", summary, "Use a larger model; compare with --tasks.", data)
         return Finding("ok", "The model read the right file, and answered from it.", data=data)
@@ -235,7 +236,7 @@ class Examination:
     async def _structured(self) -> Finding:
         asking = self.model.with_structured_output(_Count)
         try:
-            async with asyncio.timeout(SECONDS):
+            async with asyncio.timeout(MAX_SECONDS):
                 await asking.ainvoke("What is two plus two?")
         except (OutputParserException, UnparsedOutputError, InvalidRequestError) as error:
             refused = isinstance(error, InvalidRequestError)
@@ -295,7 +296,7 @@ class Examination:
         return Finding("ok", summary, data=data)
 
 
-def _read_the_notes(loop: Attempt) -> bool:
+def _read_the_notes(loop: TaskRun) -> bool:
     return any(
         call["name"] == "read_file" and str(call["args"].get("file_path")).lstrip("./") in _NOTES
         for reply in loop.replies

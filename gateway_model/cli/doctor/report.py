@@ -1,16 +1,18 @@
 """The doctor's results: printed as they come, or kept for one JSON document."""
 
 from dataclasses import asdict
+from itertools import starmap
 from typing import Any
 
 from rich.table import Column, Table
 from rich.text import Text
 
-from gateway_model.cli.doctor.attempt import Attempt
 from gateway_model.cli.doctor.findings import Finding
+from gateway_model.cli.doctor.tasks.runner import TaskRun, add_up
 from gateway_model.cli.terminal import console, one_line, plain, print_json
 
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
+_OUTCOME_STYLES = {"solved": "green", "raised": "yellow", "wrong": "red", "damaged": "bold red"}
 _NARROW = 60
 
 
@@ -22,7 +24,8 @@ class Report:
         self.console = console(stderr=as_json)
         self.model: str | None = None
         self._findings: list[dict[str, Any]] = []
-        self._tasks: dict[str, list[dict[str, Any]]] = {}
+        self.runs: dict[str, dict[str, TaskRun]] = {}
+        """For each kind of tool description, each task's run."""
 
     @property
     def agent_can_work(self) -> bool:
@@ -48,52 +51,37 @@ class Report:
             row.add_row(status, name, words)
         self.console.print(row)
 
-    def add_task(self, tools: str, name: str, solved: bool, done: Attempt) -> None:
-        result = {
-            "task": name,
-            "solved": solved,
-            "calls": len(done.replies),
-            "input_tokens": done.tokens("input_tokens"),
-            "output_tokens": done.tokens("output_tokens"),
-            "seconds": round(done.seconds, 2),
-            "error": done.error and str(done.error),
-        }
-        self._tasks.setdefault(tools, []).append(result)
-
-    def totals(self) -> dict[str, dict[str, Any]]:
+    def totals(self) -> dict[str, dict[str, float]]:
         """Return the sums for each kind of tool description."""
-        summed = ("solved", "calls", "input_tokens", "output_tokens", "seconds")
-        return {
-            tools: {key: round(sum(result[key] for result in results), 2) for key in summed}
-            for tools, results in self._tasks.items()
-        }
+        return {tools: add_up([*runs.values()]) for tools, runs in self.runs.items()}
 
     def finish(self) -> None:
         if self._as_json:
-            totals = self.totals()
-            tasks = {tools: {**totals[tools], "results": self._tasks[tools]} for tools in totals}
+            tasks = {
+                tools: {**total, "results": list(starmap(_result, self.runs[tools].items()))}
+                for tools, total in self.totals().items()
+            }
             document = {"model": self.model, "ok": self.agent_can_work, "findings": self._findings}
             print_json({**document, "tasks": tasks or None}, indent=2)
             return
-        if self._tasks:
-            self.console.print()
-            self.console.print(self._task_table())
+        if self.runs:
+            self.console.print("", self._task_table())
         verdict = "An agent can work." if self.agent_can_work else "An agent could not work."
         self.console.print(Text(f"\n{verdict}", _STYLES["ok" if self.agent_can_work else "fail"]))
 
     def _task_table(self) -> Table:
-        columns = (Column(f"{tools} tools", justify="right") for tools in self._tasks)
+        columns = (Column(f"{tools} tools", justify="right") for tools in self.runs)
         table = Table("Task", *columns, box=None, header_style="bold")
-        for results in zip(*self._tasks.values(), strict=True):
-            table.add_row(results[0]["task"], *map(_outcome, results))
-        totals = self.totals().values()
-        for key in ("solved", "calls", "input_tokens", "output_tokens", "seconds"):
+        for name in next(iter(self.runs.values())):
+            outcomes = (runs[name].outcome for runs in self.runs.values())
+            table.add_row(name, *(Text(each, _OUTCOME_STYLES[each]) for each in outcomes))
+        totals = [*self.totals().values()]
+        for key in totals[0]:
             cells = (f"{total[key]:,.0f}" for total in totals)
             table.add_row(key.replace("_", " ").capitalize(), *cells, style="bold")
         return table
 
 
-def _outcome(result: dict[str, Any]) -> Text:
-    if result["solved"]:
-        return Text("solved", "green")
-    return Text("stopped" if result["error"] else "wrong", "red")
+def _result(name: str, run: TaskRun) -> dict[str, Any]:
+    ending = {"outcome": run.outcome, "solved": run.outcome == "solved"}
+    return {"task": name, **ending, **run.cost(), "error": run.error and str(run.error)}

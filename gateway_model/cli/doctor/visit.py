@@ -8,22 +8,25 @@ from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColum
 
 from gateway_model.chat_model import LocalGatewayChatModel
 from gateway_model.cli.choice import Choice
-from gateway_model.cli.doctor.attempt import attempt
 from gateway_model.cli.doctor.checks import Examination
 from gateway_model.cli.doctor.findings import Finding
 from gateway_model.cli.doctor.recording import Recorder
 from gateway_model.cli.doctor.report import Report
-from gateway_model.cli.doctor.tasks import STEPS, TASKS
+from gateway_model.cli.doctor.tasks import SETS, draw_tasks
+from gateway_model.cli.doctor.tasks.runner import run_task
 from gateway_model.cli.terminal import CommandError, console, note
+from gateway_model.config.document import suggestion
 from gateway_model.config.values import json_scalar
 
 _TOOLS = {"lean": True, "full": False}
 
 
 def examine(
-    choice: Choice, *, embedded: bool, tasks: bool, save: Path | None, as_json: bool
+    choice: Choice, *, embedded: bool, task_set: str | None, save: Path | None, as_json: bool
 ) -> bool:
     """Print the report, and return whether an agent could work."""
+    if task_set is not None and task_set not in SETS:
+        raise CommandError(f"--task-set is unknown. {suggestion(task_set, SETS)}")
     report = Report(as_json=as_json)
     folder = _empty_folder(save.expanduser()) if save else None
     with ExitStack() as stack:
@@ -37,17 +40,19 @@ def examine(
             report.model = model.model
             # A stand-in would hide this model's faults.
             model = model.model_copy(update={"fallbacks": [], "summary_model": None})
-            recorder = Recorder(model, _borrowed(choice, embedded)) if folder else None
-            if recorder and folder:
+            recorder = None
+            if folder:
+                secrets = _borrowed(choice, embedded)
+                recorder = Recorder(model, secrets)
                 model = recorder.model
-                stack.callback(_save, recorder, folder)
-            asyncio.run(_visit(model, report, recorder, tasks=tasks))
+                stack.callback(_save, folder, recorder, report, secrets)
+            asyncio.run(_visit(model, report, recorder, task_set))
         report.finish()
     return report.agent_can_work
 
 
 async def _visit(
-    model: LocalGatewayChatModel, report: Report, recorder: Recorder | None, *, tasks: bool
+    model: LocalGatewayChatModel, report: Report, recorder: Recorder | None, task_set: str | None
 ) -> None:
     examination = Examination(model)
     # Findings print above the spinner only if both go through one console.
@@ -60,9 +65,8 @@ async def _visit(
         redirect_stdout=False,
         disable=not screen.is_terminal,
     ) as progress:
-        bar = progress.add_task(
-            "", total=len(examination.checks) + tasks * len(_TOOLS) * len(TASKS)
-        )
+        tasks = {tools: draw_tasks(task_set) for tools in _TOOLS} if task_set else {}
+        bar = progress.add_task("", total=len(examination.checks) + sum(map(len, tasks.values())))
         for check in examination.checks:
             progress.update(bar, description=check)
             report.add(check, await examination.run(check))
@@ -75,23 +79,23 @@ async def _visit(
             return
         for tools, lean in _TOOLS.items():
             variant = examination.model.model_copy(update={"lean_tools": lean})
-            for task in TASKS:
-                progress.update(bar, description=f"{task.name}, with {tools} tools")
-                done = await attempt(variant, task.prompt, task.files, steps=STEPS)
-                solved = not done.error and task.is_solved(done.answer, done.files)
-                report.add_task(tools, task.name, solved, done)
+            for name, task in tasks[tools].items():
+                progress.update(bar, description=f"{name}, with {tools} tools")
+                run = await run_task(variant, task)
+                report.runs.setdefault(tools, {})[name] = run
                 progress.advance(bar)
         report.add("tasks", _score(report))
 
 
 def _score(report: Report) -> Finding:
     lean, full = (report.totals()[tools]["solved"] for tools in _TOOLS)
-    summary = f"Solved {lean} of {len(TASKS)} with lean tools, and {full} with full ones."
-    if 2 * max(lean, full) < len(TASKS):
+    count = len(report.runs["lean"])
+    summary = f"Solved {lean} of {count} with lean tools, and {full} with full ones."
+    if 2 * max(lean, full) < count:
         fix = "Use a larger model that is trained to call tools."
         return Finding("warn" if lean or full else "fail", summary, fix)
-    # One task either way is within what sampling alone changes.
-    return Finding("ok", summary, f"Pass lean_tools={lean > full}." if abs(lean - full) > 1 else "")
+    # Two tasks either way are within what sampling alone changes.
+    return Finding("ok", summary, f"Pass lean_tools={lean > full}." if abs(lean - full) > 2 else "")
 
 
 def _borrowed(choice: Choice, embedded: bool) -> list[str]:
@@ -116,9 +120,13 @@ def _empty_folder(folder: Path) -> Path:
     return folder
 
 
-def _save(recorder: Recorder, folder: Path) -> None:
+def _save(folder: Path, recorder: Recorder, report: Report, secrets: list[str]) -> None:
     try:
         count = recorder.save(folder)
+        for tools, runs in report.runs.items():
+            for name, run in runs.items():
+                if run.outcome != "solved":
+                    run.save_transcript(folder / "failed" / f"{name}.{tools}.json", secrets)
     except OSError as error:
         raise CommandError(f"--save can't write to {folder}: {error.strerror}.") from None
     note(f"{count} exchanges are in {folder}, without keys or headers.", "Saved", "green")
