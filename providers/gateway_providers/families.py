@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, get_args
 
-from gateway_providers.request import Effort, ReasoningReplay
+from gateway_providers.request import Effort, Json, ReasoningReplay
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,15 @@ class Family:
     effort_levels: tuple[str, ...] = ()
     """The only levels that the template accepts, lowest first, if it is particular."""
     thinking_switch: str = "enable_thinking"
+    """The template's variable for it. Empty if the effort is the only switch."""
+    switch_values: tuple[object, object] = (False, True)
+    """What that variable takes for off, and for on."""
+    thinking_prompt: str = ""
+    """What to add to a system message, beside which the template ignores its switch."""
+    answer_tag: str = ""
+    """The tag that the model wraps its whole answer in."""
+    special_markers: bool = False
+    """Its markers are special tokens, which a server with no parser for them strips by default."""
     replay: ReasoningReplay = "current_turn"
     replay_with_tools: ReasoningReplay | None = None
     system_role: bool = True
@@ -36,11 +45,16 @@ class Family:
     writes_channels: bool = False
     """Replies are in harmony channels, which a server may pass on without their special tokens."""
 
+    def switch_thinking(self, on: bool) -> Json:
+        """Return the template variables that switch thinking on or off."""
+        return {self.thinking_switch: self.switch_values[on]} if self.thinking_switch else {}
+
 
 _GPT_OSS = Family(
     "gpt-oss",
     always_reasons=True,
     effort_levels=("low", "medium", "high"),
+    thinking_switch="",
     # Its template renders the first call alone, and files every result under that call's name.
     one_call_per_message=True,
     text_beside_calls=False,
@@ -48,11 +62,25 @@ _GPT_OSS = Family(
 )
 _DEEPSEEK = Family("deepseek", opens_on_request=True, thinking_switch="thinking")
 _KIMI = Family("kimi", thinking_switch="thinking", call_ids="name_and_position")
+_MINIMAX_M3 = Family(
+    "minimax-m3",
+    opens_on_request=True,
+    thinking_switch="thinking_mode",
+    switch_values=("disabled", "enabled"),
+    replay="all",
+)
+_GRANITE_3_3 = Family(
+    "granite-3.3",
+    thinking_switch="thinking",
+    thinking_prompt="Think first, inside <think></think>."
+    " Then give your answer inside <response></response>.",
+    answer_tag="response",
+)
 
 # The first match wins. Distillations come before the family whose name they also carry.
 _BY_NAME: tuple[tuple[str, Family], ...] = (
     (r"deepseek.?r1|r1.distill", Family("deepseek-r1", opens_reasoning=True, always_reasons=True)),
-    (r"deepseek.?v4", replace(_DEEPSEEK, replay_with_tools="all")),
+    (r"deepseek.?v4", replace(_DEEPSEEK, opens_reasoning=True, replay_with_tools="all")),
     (r"deepseek", _DEEPSEEK),
     (r"qwq|qwen.?3.*thinking", Family("qwen-thinking", opens_reasoning=True, always_reasons=True)),
     (
@@ -65,12 +93,17 @@ _BY_NAME: tuple[tuple[str, Family], ...] = (
     (r"glm", Family("glm")),
     (r"kimi", _KIMI),
     (r"minimax.?m2", Family("minimax-m2", opens_reasoning=True, always_reasons=True)),
+    (r"minimax.?m3", _MINIMAX_M3),
+    (r"seed.?oss", Family("seed-oss", thinking_switch="thinking_budget", switch_values=(0, -1))),
+    (r"granite.?3[._-]3(?!b)", _GRANITE_3_3),
+    (r"granite.?3[._-]2(?!b)", Family("granite-3.2", thinking_switch="thinking")),
+    (r"hunyuan", Family("hunyuan", answer_tag="answer")),
     (r"nemotron.?3(?![\db])", Family("nemotron-3", opens_reasoning=True)),
     (
         r"(mi[sx]|minis|magis|devs|codes|pix)tral",
         Family("mistral", alternates=True, call_ids="nine_characters"),
     ),
-    (r"gemma.?4(?!b)", Family("gemma-4")),
+    (r"gemma.?4(?!b)", Family("gemma-4", special_markers=True)),
     (r"gemma.?3(?!b)", Family("gemma-3", alternates=True)),
     (r"gemma", Family("gemma", alternates=True, system_role=False)),
     (r"llama.?3(?![\db])", Family("llama-3", needs_user=True, one_call_per_message=True)),
@@ -105,6 +138,8 @@ def family_of(*names: str, template: str = "") -> Family:
 def nearest_effort(effort: str, accepted: tuple[str, ...]) -> str:
     """Return the accepted level closest to `effort`; with no list, any level is accepted."""
     scale = ("none", *get_args(Effort))
+    # However little thinking was asked for, the nearest level is not to have none.
+    levels = [level for level in accepted if level != "none" or effort == "none"]
     return min(
-        accepted, key=lambda level: abs(scale.index(level) - scale.index(effort)), default=effort
+        levels, key=lambda level: abs(scale.index(level) - scale.index(effort)), default=effort
     )

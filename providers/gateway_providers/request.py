@@ -73,6 +73,8 @@ class ChatRequest:
     tool_choice: Literal["auto", "none", "required"] = "auto"
     """A named choice is `required` with that tool alone in `tools`."""
     parallel_tool_calls: bool | None = None
+    allow_duplicate_calls: bool = False
+    """Identical calls in one reply all run, rather than once."""
     output: OutputFormat | None = None
     sampling: Mapping[str, Any] = field(default_factory=dict)
     """Only what the user set, under OpenAI's names, plus top_k, min_p and repeat_penalty."""

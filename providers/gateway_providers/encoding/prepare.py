@@ -33,6 +33,8 @@ def build_body(
     else:
         shaped = _forbid_calls(shaped, adapter, info, in_prompt=in_prompt)
         shaped = _ask_for_json(shaped, insist=insist)
+    if request.reasoning and info.family.thinking_prompt:
+        shaped = _ask_to_think(shaped, info.family.thinking_prompt)
     if request.tools or request.output:
         shaped = _open_new_turn(shaped)
     shaped = _write_tools_as_text(shaped, info, in_prompt=in_prompt)
@@ -90,6 +92,13 @@ def _ask_for_json(request: ChatRequest, *, insist: bool) -> ChatRequest:
     if request.tools and not insist:
         return replace(request, turns=turns, output=None)
     return replace(request, turns=turns, tools=())
+
+
+def _ask_to_think(request: ChatRequest, prompt: str) -> ChatRequest:
+    """Say in words what the template would have said, had it no system message or tools."""
+    if request.turns[0].role != "system" and not request.tools:
+        return request
+    return replace(request, turns=history.with_instruction(request.turns, prompt))
 
 
 def _open_new_turn(request: ChatRequest) -> ChatRequest:
