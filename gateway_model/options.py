@@ -60,6 +60,8 @@ class CallOptions(Sampling):
     """The most tokens to spend thinking before the answer."""
     replay_reasoning: ReasoningReplay | None = None
     """Which earlier reasoning to send back. None follows the model's family."""
+    allow_duplicate_calls: bool | None = None
+    """True runs each of several identical calls in one reply. By default they run once."""
     extra_body: dict[str, Any] | None = None
     """Further fields for the request body, merged over ours."""
 

@@ -24,6 +24,7 @@ from gateway_model.transport.client_settings import ClientSettings, KeySource, h
 from gateway_providers.adapters import ADAPTERS
 from gateway_providers.adapters.base import Adapter
 from gateway_providers.address import parse_address
+from gateway_providers.json_codec import merge
 from gateway_providers.json_values import count, dig
 from gateway_providers.request import ChatRequest, Turn
 
@@ -167,6 +168,7 @@ class Settings(CallOptions):
             tools=tools,
             tool_choice=tool_choice,
             parallel_tool_calls=kwargs.get("parallel_tool_calls"),
+            allow_duplicate_calls=bool(options["allow_duplicate_calls"]),
             output=read_output(kwargs.get("response_format")),
             sampling={name: options[name] for name in _SAMPLING if options[name] is not None},
             reasoning=options["reasoning"],
@@ -174,5 +176,5 @@ class Settings(CallOptions):
             replay_reasoning=options["replay_reasoning"],
             # Unstreamed is cheaper, but shows neither the thinking nor the first token in time.
             stream=live or budget is not None or self.first_token_timeout is not None,
-            extra_body={**(self.extra_body or {}), **(overrides.get("extra_body") or {})},
+            extra_body=merge(self.extra_body or {}, overrides.get("extra_body") or {}),
         )

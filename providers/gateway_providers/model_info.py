@@ -47,6 +47,8 @@ class ModelInfo:
     """For a model that is not listed: those that are, and might answer in its place."""
     refused: frozenset[Feature] = frozenset()
     """What the server has turned down, so that requests now do without it."""
+    thinks_by_default: bool | None = None
+    """Whether it thinks when a request does not say."""
     replays_calls: bool | None = None
     """False: the template lists tools, but drops earlier calls, so they go in as text."""
     shows_results: bool | None = None

@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from gateway_providers.failures import Failure, missing_model, read_failure
 from gateway_providers.json_values import count, dig
@@ -44,6 +44,8 @@ class Adapter(ABC):
     refusals: ClassVar[Mapping[Feature, str]] = {}
     """For each feature that requests can do without, a pattern for the error that refuses it."""
     enforces_tool_choice: ClassVar[bool] = True
+    forces_calls_by: ClassVar[tuple[Literal["tool_choice", "grammar"], ...]] = ("tool_choice",)
+    """What makes a call start at once: `required`, or an output format beside the tool list."""
     enforces_budget: ClassVar[bool] = False
     hangs_if_left_mid_token: ClassVar[bool] = False
     """A very fast stream that is over its budget is then read to its end, not closed."""

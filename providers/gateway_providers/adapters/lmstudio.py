@@ -102,6 +102,7 @@ def _instances(row: Json) -> Iterator[ModelInfo]:
 def _read_v1(row: Json) -> ModelInfo:
     instances = objects(row.get("loaded_instances"))
     windows = (count(dig(instance, "config", "context_length")) for instance in instances)
+    by_default = dig(row, "capabilities", "reasoning", "default")
     return ModelInfo(
         row["key"],
         aliases=tuple(str(instance.get("id")) for instance in instances),
@@ -112,6 +113,7 @@ def _read_v1(row: Json) -> ModelInfo:
         tools=dig(row, "capabilities", "trained_for_tool_use") or None,
         vision=dig(row, "capabilities", "vision"),
         thinking=True if dig(row, "capabilities", "reasoning") else None,
+        thinks_by_default=None if by_default is None else by_default != "off",
         family=family_of(row["key"], str(row.get("architecture") or "")),
     )
 

@@ -44,6 +44,7 @@ class OllamaAdapter(Adapter):
         "effort": r"think value|ChatRequest\.think",
     }
     enforces_tool_choice = False
+    forces_calls_by = ("grammar",)
     # 0.24 never frees the model's slot if the client leaves while a token waits to be written.
     hangs_if_left_mid_token = True
 

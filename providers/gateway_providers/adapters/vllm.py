@@ -35,6 +35,7 @@ class VllmAdapter(OpenAICompatibleAdapter):
         "overflow": "Shorten the prompt, lower max_tokens, or raise vLLM's --max-model-len.",
         "model_not_found": "Use the name given to vLLM as --served-model-name or --model.",
     }
+    forces_calls_by = ("tool_choice", "grammar")
     enforces_budget = True
     budget_fields = ("thinking_token_budget",)
 
