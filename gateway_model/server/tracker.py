@@ -17,6 +17,7 @@ from gateway_model.transport.limiter import Limiter
 from gateway_model.transport.stepping import run_blocking
 from gateway_providers.adapters import ADAPTERS
 from gateway_providers.adapters.base import Adapter
+from gateway_providers.experience import Experience
 from gateway_providers.failures import Failure
 from gateway_providers.model_info import PASSING_REFUSALS, Feature, ModelInfo
 
@@ -48,6 +49,7 @@ class ServerTracker:
         self._discovery_tried = False
         self._fresh_until = 0.0
         self._refreshing = Limiter(1)
+        self.experience = self._no_experience()
         self.found = False
         """Whether `server` is one that has answered, rather than an assumption."""
         self.server = self._declared(unseen(self.places, self._adapter, spec.model))
@@ -126,6 +128,10 @@ class ServerTracker:
         opens = declared.pop("opens_reasoning", info.family.opens_reasoning)
         return replace(info, **declared, family=replace(info.family, opens_reasoning=opens))
 
+    def _no_experience(self) -> Experience:
+        opens = self._spec.capabilities and self._spec.capabilities.opens_reasoning
+        return Experience(opens_reasoning_declared=opens is not None)
+
     def expire(self) -> None:
         """Have the next call ask the server again."""
         self._fresh_until = 0.0
@@ -137,7 +143,7 @@ class ServerTracker:
             self._update(replace(self.server.info, window=min(wanted, failure.window)))
         elif failure.kind in ("connection", "incomplete", "loading"):
             # The server may come back as another build, with another window.
-            self._confirmed = None
+            self._confirmed, self.experience = None, self._no_experience()
             self.expire()
         elif failure.kind in ("model_not_found", "bad_reply", "auth", "server"):
             self.expire()

@@ -107,7 +107,7 @@ _WORDINGS: tuple[tuple[Kind, str], ...] = (
         r"requires --jinja|image input is not supported|failed to parse tool call arguments"
         r"|jinja exception|error rendering prompt|failed to parse grammar"
         r"|roles must alternate|json schema conversion failed|invalid json schema"
-        r"|required for image input",
+        r"|required for image input|image: unknown format",
     ),
 )
 

@@ -17,9 +17,14 @@ Feature = Literal[
     "max_tokens",
     "response_format",
     "output_cap",
+    "earlier_images",
+    "result_images",
+    "stream",
 ]
 
-PASSING_REFUSALS = frozenset[Feature]({"effort", "output_cap"})
+PASSING_REFUSALS = frozenset[Feature](
+    {"effort", "output_cap", "response_format", "earlier_images", "result_images"}
+)
 """These turn down one value, not the feature, so they are not remembered."""
 
 

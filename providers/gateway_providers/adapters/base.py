@@ -30,6 +30,10 @@ __all__ = [
 
 PROVISIONAL_WINDOW = 32_768
 
+IMAGE_REFUSALS: Mapping[Feature, str] = dict.fromkeys(
+    ("earlier_images", "result_images"), r"image|multi.?modal|vision|mmproj"
+)
+
 
 class Adapter(ABC):
     """How to find out about, ask and understand one kind of server."""
@@ -46,6 +50,10 @@ class Adapter(ABC):
     enforces_tool_choice: ClassVar[bool] = True
     forces_calls_by: ClassVar[tuple[Literal["tool_choice", "grammar"], ...]] = ("tool_choice",)
     """What makes a call start at once: `required`, or an output format beside the tool list."""
+    fetches_images: ClassVar[bool] = True
+    """It takes an image by its URL, not only as data."""
+    serves_crowds: ClassVar[bool] = False
+    """It answers hundreds at once, so `invoke` spares the client a stream until one is needed."""
     enforces_budget: ClassVar[bool] = False
     hangs_if_left_mid_token: ClassVar[bool] = False
     """A very fast stream that is over its budget is then read to its end, not closed."""
@@ -145,4 +153,6 @@ class Adapter(ABC):
         if failure.kind not in ("invalid_request", "overflow"):
             return []
         said = failure.detail[:2_000]
-        return [name for name, words in self.refusals.items() if re.search(words, said, re.I)]
+        named = [name for name, words in self.refusals.items() if re.search(words, said, re.I)]
+        # A prompt that is too long is the caller's to shorten.
+        return [name for name in named if failure.kind != "overflow" or name == "output_cap"]

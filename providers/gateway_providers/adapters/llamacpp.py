@@ -26,7 +26,8 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
         "overflow": "Shorten the prompt, or start llama-server with a larger --ctx-size.",
         "model_not_found": "Use a listed name, or start llama-server with --alias.",
     }
-    # b9222's grammar for `required` lets the model talk until the token limit before it calls.
+    # b9222's grammar for `required` lets the model talk until the token limit before it calls:
+    # https://github.com/ggml-org/llama.cpp/issues/27217
     forces_calls_by = ("grammar",)
     enforces_budget = True
     budget_fields = ("reasoning_budget_tokens", "thinking_budget_tokens")

@@ -24,6 +24,7 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
     title = "LM Studio"
     ports = (1234,)
     routes_unlisted_models = False
+    fetches_images = False
     advice: ClassVar[Mapping[str, str]] = {
         "overflow": "Shorten the prompt, or load the model with a larger Context Length.",
         "model_not_found": "Use a name that `lms ls` shows, or download it with `lms get`.",

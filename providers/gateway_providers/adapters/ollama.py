@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import Adapter
+from gateway_providers.adapters.base import IMAGE_REFUSALS, Adapter
 from gateway_providers.adapters.openai import read_call
 from gateway_providers.encoding.schemas import for_grammar, for_ollama
 from gateway_providers.failures import Failure
@@ -42,7 +42,9 @@ class OllamaAdapter(Adapter):
         "tools": r"does not support tools",
         "thinking_switch": r"does not support thinking",
         "effort": r"think value|ChatRequest\.think",
+        **IMAGE_REFUSALS,
     }
+    fetches_images = False
     enforces_tool_choice = False
     forces_calls_by = ("grammar",)
     # 0.24 never frees the model's slot if the client leaves while a token waits to be written.
@@ -226,7 +228,8 @@ def _think(reasoning: bool | str, info: ModelInfo) -> bool | str:
     if isinstance(reasoning, str):
         return nearest_effort(reasoning, _EFFORTS)
     # gpt-oss takes levels only and has no off switch.
-    return "low" if reasoning is False and info.family.effort_levels else reasoning
+    only_levels = info.family.always_reasons and info.family.effort_levels
+    return "low" if reasoning is False and only_levels else reasoning
 
 
 def _write_turn(turn: Turn) -> Json:

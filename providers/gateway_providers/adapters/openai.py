@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import Adapter
+from gateway_providers.adapters.base import IMAGE_REFUSALS, Adapter
 from gateway_providers.families import family_of, nearest_effort
 from gateway_providers.json_codec import encode
 from gateway_providers.json_values import count, dig, seconds
@@ -36,6 +36,8 @@ class OpenAICompatibleAdapter(Adapter):
         r"|'max_completion_tokens' is too large|\d+ in the completion\)"
         r"|\d+ tokens for the completion|max_completion_tokens is too large",
         "response_format": r"response_format.{0,60}(not supported|unavailable|unsupported)",
+        **IMAGE_REFUSALS,
+        "stream": r"\bstream(ing)?\b",
     }
     reasoning_fields: ClassVar[tuple[str, ...]] = ("reasoning_content", "reasoning")
     """Where earlier reasoning goes. Servers have read either name and dropped the other."""
@@ -145,10 +147,14 @@ class OpenAICompatibleAdapter(Adapter):
         """Return the fields that switch thinking, and set its effort."""
         fields: Json = {}
         family, reasoning = info.family, request.reasoning
-        if "thinking_switch" not in info.refused and not family.effort_levels:
-            fields["chat_template_kwargs"] = {family.thinking_switch: bool(reasoning)}
-        if reasoning is not True and "effort" not in info.refused and info.thinking is not False:
-            fields["reasoning_effort"] = nearest_effort(reasoning or "none", family.effort_levels)
+        switch = family.switch_thinking(bool(reasoning))
+        if switch and "thinking_switch" not in info.refused:
+            fields["chat_template_kwargs"] = switch
+        # With no switch in the template, as on vLLM's Mistral tokenizer, an effort turns it on.
+        needs_effort = reasoning is not True or not fields
+        if needs_effort and "effort" not in info.refused and info.thinking is not False:
+            effort = "medium" if reasoning is True else reasoning or "none"
+            fields["reasoning_effort"] = nearest_effort(effort, family.effort_levels)
         return fields
 
     def read_frame(self, payload: Json) -> Frame:

@@ -36,6 +36,7 @@ class VllmAdapter(OpenAICompatibleAdapter):
         "model_not_found": "Use the name given to vLLM as --served-model-name or --model.",
     }
     forces_calls_by = ("tool_choice", "grammar")
+    serves_crowds = True
     enforces_budget = True
     budget_fields = ("thinking_token_budget",)
 
@@ -67,6 +68,18 @@ class VllmAdapter(OpenAICompatibleAdapter):
             yield from self.count_tokens({**bare, "tools": [_A_TOOL]})
         )
         return replace(info, tools=False) if dropped else info
+
+    def build_body(self, request: ChatRequest, info: ModelInfo) -> Json:
+        body = super().build_body(request, info)
+        if info.family.special_markers:
+            # Only a parser would otherwise keep them, and the server may have none.
+            body |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
+        may_call = request.tools and request.tool_choice != "none"
+        own_stop = "stop" in body or "stop" in request.extra_body
+        if may_call and not own_stop and not any("tool_response" in t.text for t in request.turns):
+            # 0.32's Hermes parser hides an invented result, and passes on the call built on it.
+            body |= {"stop": ["</tool_call>\n<tool_response>"], "include_stop_str_in_output": True}
+        return body
 
     def write_tool_choice(self, request: ChatRequest) -> str | Json:
         # Older releases know a named choice but not `required`.
