@@ -1,1 +1,1 @@
-"""HTTP: connections, readers and framing. Nothing here knows what a chat is."""
+"""HTTP: httpx clients, stream readers and framing. Nothing here knows what a chat is."""

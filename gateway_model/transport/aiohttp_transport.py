@@ -1,54 +1,58 @@
-"""aiohttp behind httpx's interface, since httpx's own async pool slows with each open connection.
+"""aiohttp under an httpx client, since httpx's own async pool slows with each open connection.
 
 The httpx-aiohttp package does this too, but where it is installed LangSmith imports it, and so
 aiohttp, in every LangChain program.
 """
 
-from collections.abc import AsyncIterator
+import asyncio
+import atexit
+import math
+import os
+import ssl
+import weakref
+from collections.abc import AsyncGenerator, AsyncIterator
 
 import aiohttp
 import httpx
 from yarl import URL
 
 from gateway_model.transport.outgoing import KEEP_IDLE_FOR
-from gateway_model.transport.routes import Route
+
+_LONGEST_HEADER = 100 * 1024
+"""What httpx's own transport allows. aiohttp's 8 KB is too little for some sign-in proxies."""
 
 
 class AiohttpTransport(httpx.AsyncBaseTransport):
-    """The running loop's connections along one route. Callers keep every time limit but connect."""
+    """Sends on the running loop's session. Callers keep every time limit but connect."""
 
-    def __init__(self, route: Route) -> None:
-        proxy = None
-        if route.proxy:
-            user, password = route.proxy.auth or (None, None)
-            proxy = URL(str(route.proxy.url)).with_user(user).with_password(password)
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=KEEP_IDLE_FOR, ssl=route.tls or True
-            ),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=proxy,
-            auto_decompress=False,
-        )
+    def __init__(self, tls: ssl.SSLContext | None, proxy: httpx.Proxy | None) -> None:
+        user, password = (proxy and proxy.auth) or (None, None)
+        self._tls = tls
+        self._proxy = URL(str(proxy.url)).with_user(user).with_password(password) if proxy else None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        loop = asyncio.get_running_loop()
+        if (owner := _sessions.get(id(loop))) is None:
+            owner = _sessions[id(loop)] = _LoopSession(loop)
+            await anext(owner.lifetime)
         try:
-            reply = await self._session.request(
+            reply = await owner.session.request(
                 request.method,
                 URL(str(request.url), encoded=True),
                 headers=request.headers.multi_items(),
                 data=request.content or None,
                 allow_redirects=False,
+                proxy=self._proxy,
+                ssl=self._tls or True,
                 timeout=aiohttp.ClientTimeout(connect=request.extensions["timeout"]["connect"]),
             )
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise httpx.ConnectError(_words(error)) from None
+            raise httpx.ConnectError(_describe(error)) from None
         except aiohttp.ClientError as error:
-            raise httpx.ReadError(_words(error)) from None
-        return httpx.Response(reply.status, headers=reply.raw_headers, stream=_Body(reply))
-
-    async def aclose(self) -> None:
-        await self._session.close()
+            raise httpx.ReadError(_describe(error)) from None
+        # From `headers`, as a reply that vcrpy plays back has no `raw_headers`.
+        headers = [(n, v.encode(errors="surrogateescape")) for n, v in reply.headers.items()]
+        return httpx.Response(reply.status, headers=headers, stream=_Body(reply))  # type: ignore[arg-type]
 
 
 class _Body(httpx.AsyncByteStream):
@@ -60,17 +64,70 @@ class _Body(httpx.AsyncByteStream):
             while data := await self._reply.content.readany():
                 yield data
         except aiohttp.ClientError as error:
-            raise httpx.ReadError(_words(error)) from None
+            raise httpx.ReadError(_describe(error)) from None
 
     async def aclose(self) -> None:
         # This closes the connection unless the body has been read to its end.
         self._reply.release()
 
 
-def _words(error: aiohttp.ClientError) -> str:
+def _describe(error: aiohttp.ClientError) -> str:
     """Return what went wrong without the URL, which some of these errors quote."""
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return "timed out"
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered {error.status} {error.message}"
     return error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+
+
+class _LoopSession:
+    """One event loop's connections, closed with it."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_IDLE_FOR),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            max_field_size=_LONGEST_HEADER,
+        )
+        self.lifetime = self._close_at_shutdown()
+        # Only this timer keeps the session alive, so a loop dropped unclosed can be collected.
+        loop.call_later(math.inf, self.close)
+
+    async def _close_at_shutdown(self) -> AsyncGenerator[None]:
+        """A loop closes its unfinished async generators as it shuts down: its only such hook."""
+        try:
+            yield
+        finally:
+            _sessions.pop(id(self.loop), None)
+            await self.session.close()
+
+    def close(self) -> None:
+        """For a loop that had no shutdown. Once it is closed, aiohttp has nothing to wait for."""
+        if self.loop.is_closed():
+            list(self.lifetime.aclose().__await__())
+
+    __del__ = close
+
+
+_sessions: weakref.WeakValueDictionary[int, _LoopSession] = weakref.WeakValueDictionary()
+_inherited: list[_LoopSession] = []
+
+
+@atexit.register
+def _close_all() -> None:
+    for owner in list(_sessions.values()):
+        owner.close()
+        if not (owner.loop.is_closed() or owner.loop.is_running()):
+            owner.loop.run_until_complete(owner.lifetime.aclose())
+
+
+def _disown_after_fork() -> None:
+    # Closing them here would take the parent's sockets out of the selector that both share.
+    _inherited.extend(_sessions.values())
+    _sessions.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_after_fork)

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
 import httpx
+import httpx2
 from pydantic import SecretStr
 
 from gateway_providers.address import Address
 from gateway_providers.failures import Failure
 
+HttpClient = httpx.Client | httpx2.Client
+AsyncHttpClient = httpx.AsyncClient | httpx2.AsyncClient
 KeySource = Callable[[], str | SecretStr | Awaitable[str | SecretStr]]
 
 REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-litellm-call-id", "x-correlation-id")
@@ -28,11 +31,13 @@ class ClientSettings:
 
     api_key: SecretStr | KeySource | None = None
     headers: Mapping[str, str | SecretStr] = field(default_factory=dict)
-    client: httpx.Client | None = None
-    async_client: httpx.AsyncClient | None = None
+    client: HttpClient | None = None
+    async_client: AsyncHttpClient | None = None
     ca_bundle: str | None = None
     timeout: float = 600.0
     first_token_timeout: float = 600.0
+    on_exchange: Callable[..., None] | None = None
+    """Is given each `Incoming` once it is closed. It may block."""
     _sent: set[str] = field(default_factory=set)
 
     def credentials(self, address: Address, key: str | SecretStr | None) -> dict[str, str]:

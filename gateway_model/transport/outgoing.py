@@ -1,22 +1,20 @@
-"""A request, ready for any of the transports."""
+"""A request, ready for any httpx client."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from time import monotonic
-
-import httpx
+from typing import Any
 
 from gateway_providers.address import Address
 
 KEEP_IDLE_FOR = 4.0
-"""vLLM closes an idle connection after five seconds, and a firewall may drop one in silence."""
+"""Servers close an idle connection after as little as five seconds, and a firewall in silence."""
 
 _CONNECT_TIMEOUT = 10.0
 _USUAL_HEADERS = {"accept-encoding": "identity", "user-agent": "langchain-local-gateway"}
 _JSON_HEADERS = {**_USUAL_HEADERS, "content-type": "application/json"}
-_parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
 @dataclass(slots=True, repr=False)
@@ -30,48 +28,35 @@ class Outgoing:
     deadline: float
     """When the reply's head, and an unstreamed body, must have arrived."""
 
-    @property
-    def method(self) -> str:
-        return "GET" if self.content is None else "POST"
-
-    @property
-    def headers(self) -> dict[str, str]:
-        return {**(_USUAL_HEADERS if self.content is None else _JSON_HEADERS), **self.own_headers}
-
     def remaining(self) -> float:
         """Return the seconds left; never zero, which would mean not blocking at all."""
         return max(self.deadline - monotonic(), 0.001)
 
-    def connect_timeout(self) -> float:
-        """Return how long to wait for a connection."""
-        return min(_CONNECT_TIMEOUT, self.remaining())
-
-    def for_httpx(
-        self, client: httpx.Client | httpx.AsyncClient | None, read: float | None
-    ) -> httpx.Request:
-        """Return the httpx request, with the defaults of the user's client if there is one."""
-        timeouts = {"connect": self.connect_timeout(), "read": read, "write": read, "pool": read}
-        request = (client.build_request if client else httpx.Request)(
-            self.method,
-            _parse_url(self.address.url(self.route)),
-            headers=self.headers,
+    def build(self, client: Any, read_timeout: float | None) -> Any:
+        """Return the request as an httpx or httpx2 client builds it, with its defaults."""
+        posts = self.content is not None
+        timeouts = dict.fromkeys(("read", "write", "pool"), read_timeout)
+        request = client.build_request(
+            "POST" if posts else "GET",
+            self.address.url(self.route),
+            headers={**(_JSON_HEADERS if posts else _USUAL_HEADERS), **self.own_headers},
             content=self.content,
-            extensions={"timeout": timeouts},
+            extensions={"timeout": timeouts | {"connect": min(_CONNECT_TIMEOUT, self.remaining())}},
         )
-        if client and self.address.query:
-            request.url = _UrlWithSecret(request.url)
-            logging.getLogger("httpx").addFilter(_without_query)
+        if self.address.query:
+            _keep_query_out_of_logs(str(request.url).partition("?")[0])
         return request
 
 
-class _UrlWithSecret(httpx.URL):
-    """A client logs each URL that it sends to, and this one's query may hold a key."""
+@cache
+def _keep_query_out_of_logs(url: str) -> None:
+    """A client logs each URL that it sends to, at INFO, and a query may hold a key."""
 
+    def hide(record: logging.LogRecord) -> bool:
+        before, found, query = record.getMessage().partition(f"{url}?")
+        if found:
+            record.msg, record.args = f"{before}{url} {query.partition(' ')[2]}", ()
+        return True
 
-def _without_query(record: logging.LogRecord) -> bool:
-    if isinstance(record.args, tuple):
-        record.args = tuple(
-            value.copy_with(query=None) if isinstance(value, _UrlWithSecret) else value
-            for value in record.args
-        )
-    return True
+    for library in ("httpx", "httpx2"):
+        logging.getLogger(library).addFilter(hide)

@@ -7,7 +7,7 @@ import pytest
 
 from gateway_model import LocalGatewayChatModel, errors
 from gateway_model.request import http_reply as exchange
-from gateway_model.transport import sync_pool
+from gateway_model.transport import clients
 from tests.support.fake_replies import Raw, Say, delta, error
 from tests.support.wires import ENDING, Verbatim, WatchedServer, every_way, sse
 
@@ -66,7 +66,7 @@ def test_a_connection_that_the_server_closed_while_idle_is_replaced(way, server)
 
 def test_a_long_idle_connection_is_not_trusted(server, monkeypatch):
     """A firewall forgets one without telling either end, and a request on it would hang."""
-    monkeypatch.setattr(sync_pool, "KEEP_IDLE_FOR", 0)
+    monkeypatch.setattr(clients._LIMITS, "keepalive_expiry", 0)
     model = server.chat_model()
     model.batch(["a", "b"], {"max_concurrency": 1})
     assert len(set(server.chat_ports)) == 2

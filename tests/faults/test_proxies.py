@@ -6,8 +6,7 @@ import os
 import pytest
 
 from gateway_model import LocalGatewayChatModel, errors
-from gateway_model.transport import blocking
-from gateway_model.transport.routes import route_to
+from gateway_model.transport import clients
 from gateway_providers.address import parse_address
 from tests.support.fake_replies import Raw
 from tests.support.wires import WatchedServer, default_ways
@@ -20,8 +19,8 @@ def proxy(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    route_to.cache_clear()
-    blocking._sender_to.cache_clear()
+    clients._async_clients.clear()
+    clients._blocking_client.cache_clear()
     with WatchedServer() as mock:
         mock.prefix = f"http://{REMOTE}"
         monkeypatch.setenv("ALL_PROXY", mock.url.replace("//", "//me:hunter2@"))
@@ -66,7 +65,10 @@ def test_a_proxy_that_cannot_be_used_is_named_and_not_gone_round(way, proxy, mon
     assert "hunter2" not in str(caught.value)
 
 
-@pytest.mark.parametrize("no_proxy", ["models.invalid", ".invalid", REMOTE, "*"])
+@pytest.mark.parametrize(
+    "no_proxy",
+    ["models.invalid", ".invalid", REMOTE, "*", "x, http://models.invalid", f"http://{REMOTE}/"],
+)
 def test_no_proxy_is_honoured(monkeypatch, no_proxy):
     monkeypatch.setenv("NO_PROXY", no_proxy)
-    assert route_to(parse_address(REMOTE)[0], None).proxy is None
+    assert clients.proxy_for(parse_address(REMOTE)[0]) is None

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from gateway_model import errors
-from gateway_model.transport import readers
+from gateway_model.transport import incoming
 from tests.support.fake_replies import SSE, Raw, Say, delta, event
 from tests.support.wires import ENDING, PATIENCE, Verbatim, every_way, sse, streaming_ways
 
@@ -51,7 +51,7 @@ def test_a_reply_that_never_comes_times_out(way, server, reply):
     assert way.runner.run(server.left())
 
 
-@pytest.mark.parametrize("way", ["invoke", "ainvoke"], indirect=True)
+@pytest.mark.parametrize("way", ["ainvoke", "astream"], indirect=True)
 def test_interim_replies_do_not_put_off_the_timeout(way, server):
     model = settled(way, server, timeout=0.1)
     server.reply(Verbatim(itertools.cycle([b"HTTP/1.1 102 Processing\r\n\r\n", 0.01])))
@@ -95,7 +95,7 @@ def test_a_slow_consumer_is_not_a_silent_server(way, server):
 
 @streaming_ways
 def test_the_first_token_is_not_held_for_a_batch(way, server, monkeypatch):
-    monkeypatch.setattr(readers, "HOLD", 600)
+    monkeypatch.setattr(incoming, "HOLD", 600)
     seen = threading.Event()
     server.reply(sse(delta(role="assistant"), 0.02, delta(content="First"), seen, *ENDING))
     model = way.model(server, timeout=PATIENCE, max_retries=0)

@@ -34,6 +34,11 @@ class Received:
     def body(self):
         return json.loads(self.content)
 
+    @property
+    def only_renders(self):
+        """Whether this asks Ollama for the prompt's text, and no reply."""
+        return b'"_debug_render_only"' in self.content
+
 
 class FakeServer:
     """`default` answers chats once the queue is empty; `routes` overrides any other path.
@@ -86,7 +91,8 @@ class FakeServer:
 
     @property
     def chat_requests(self):
-        return [r for r in self.requests if r.path.partition("?")[0].endswith(CHAT_ROUTES)]
+        chats = (r for r in self.requests if r.path.partition("?")[0].endswith(CHAT_ROUTES))
+        return [request for request in chats if not request.only_renders]
 
     @property
     def chats(self):
@@ -97,7 +103,9 @@ class FakeServer:
         self.requests.append(request)
         path = request.path.partition("?")[0]
         route = path.removeprefix(self.prefix) if path.startswith(self.prefix) else None
-        if route in self.routes:
+        if request.only_renders:
+            reply = self.routes.get("render", {})
+        elif route in self.routes:
             reply = self.routes[route]
         elif route == CHAT_ROUTES[self.provider == "ollama"]:
             reply = self._queue.popleft() if self._queue else self.default
@@ -173,7 +181,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        reply = self.server.fake._answer(Received(self.path, headers, content))
+        reply = self._answer(Received(self.path, headers, content))
         try:
             self._send(reply)
         except OSError:
@@ -181,6 +189,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     do_GET = do_POST
+
+    def _answer(self, request):
+        return self.server.fake._answer(request)
 
     def _send(self, reply):
         if reply.status:

@@ -55,12 +55,12 @@ class WatchedServer(fake_server.FakeServer):
 
 
 class _Handler(fake_server._Handler):
-    def do_POST(self):
-        if self.path.endswith(fake_server.CHAT_ROUTES):
+    def _answer(self, request):
+        if request.path.endswith(fake_server.CHAT_ROUTES) and not request.only_renders:
             self.server.fake.chat_ports.append(self.client_address[1])
-        super().do_POST()
+        return super()._answer(request)
 
-    do_CONNECT = do_POST
+    do_CONNECT = fake_server._Handler.do_POST
 
     def _send(self, reply):
         if isinstance(reply, Verbatim):

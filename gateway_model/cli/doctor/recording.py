@@ -15,8 +15,9 @@ from langchain_core.exceptions import ModelError
 from gateway_model.chat_model import LocalGatewayChatModel
 from gateway_model.errors import redact
 from gateway_model.server.discovery import Prober
-from gateway_model.transport.async_pool import transport_to
+from gateway_model.transport.aiohttp_transport import AiohttpTransport
 from gateway_model.transport.client_settings import ClientSettings
+from gateway_model.transport.clients import _trust, proxy_for
 from gateway_model.transport.io import ASYNC
 from gateway_providers.adapters.base import Probe, Probing
 from gateway_providers.address import Address
@@ -70,7 +71,9 @@ class Recorder(httpx.AsyncBaseTransport, AsyncCallbackHandler):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, tools = request.url, self._tools
         origin = Address(url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80))
-        transport = await transport_to(origin, self._client_settings.ca_bundle)
+        transport = AiohttpTransport(
+            _trust(origin, self._client_settings.ca_bundle), proxy_for(origin)
+        )
         response = await transport.handle_async_request(request)
         self._exchanges.append(exchange := _Exchange(request, response, tools))
         return httpx.Response(response.status_code, headers=response.headers, stream=_Tee(exchange))
