@@ -19,9 +19,9 @@ from gateway_model.transport.aiohttp_transport import AiohttpTransport
 from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.clients import _trust, proxy_for
 from gateway_model.transport.io import ASYNC
-from gateway_providers.adapters.base import Probe, Probing
 from gateway_providers.address import Address
 from gateway_providers.failures import Failure
+from gateway_providers.probes import Probe, Probing
 
 _SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential", re.IGNORECASE)
 _VERSIONS = {
