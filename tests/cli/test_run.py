@@ -8,7 +8,6 @@ import threading
 
 import pytest
 
-from gateway_model.cli.folder import FolderBackend
 from tests.support.fake_replies import SSE, Raw, Say, delta, error
 from tests.support.fake_server import FakeServer
 from tests.support.real_servers import SMOLLM2, smollm2_gguf
@@ -36,7 +35,8 @@ def results(chat):
 
 
 @pytest.fixture(autouse=True)
-def _files(folder):
+def _files(folder, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     (folder / "notes.md").write_bytes(b"Buy plums.\r\nAnd tea.\r\n")
     (folder / "old").mkdir()
     (folder / "old/a.txt").write_bytes(b"a")
@@ -74,26 +74,10 @@ def test_read_only_holds_for_subagents_too(run, fake, folder):
         assert "write_file" not in {tool["function"]["name"] for tool in chat["tools"]}
 
 
-def test_the_backend_itself_refuses_changes(folder):
-    before, backend = snapshot(folder), FolderBackend(folder, writable=False)
-    assert "read-only" in backend.write("/new.md", "x").error
-    assert "read-only" in backend.edit("/notes.md", "plums", "figs").error
-    assert "read-only" in backend.delete("/old").error
-    assert backend.upload_files([("/new.md", b"x")])[0].error
-    assert snapshot(folder) == before
-
-
 def test_write_changes_what_was_asked_and_keeps_line_ends(run, fake, folder):
     fake.reply(Say(calls=CHANGES), Say("Done."))
     run("--write")
     assert snapshot(folder) == {"new.md": b"x", "notes.md": b"Buy figs.\r\nAnd tea.\r\n"}
-
-
-def test_half_a_character_does_not_empty_a_file(folder):
-    before, backend = snapshot(folder), FolderBackend(folder, writable=True)
-    assert backend.write("/notes.md", "\ud83d").error
-    assert backend.edit("/notes.md", "plums", "\ud83d").error
-    assert snapshot(folder) == before
 
 
 @pytest.mark.parametrize("mode", [[], ["--write"]])

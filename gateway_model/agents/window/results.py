@@ -63,11 +63,24 @@ def fitted(messages: Sequence[AnyMessage], files: object) -> list[ToolMessage]:
 def _fit(result: ToolMessage, paging: Paging, files: object) -> ToolMessage:
     if is_blank(result):
         return result.model_copy(update={"content": _NO_OUTPUT})
+    if _is_media_as_text(result):
+        path = result.additional_kwargs["read_file_path"]
+        problem = f"Error: {path} is sound or video, which you cannot take in."
+        return result.model_copy(update={"content": problem, "status": "error"})
     if "full_result" in result.response_metadata:
         return result
     if files and isinstance(files, Mapping) and (text := _out_of_reach(result, files)):
         return paged(result, text, paging)
     return first_page(result, paging)
+
+
+def _is_media_as_text(result: ToolMessage) -> bool:
+    """LangGraph 1.3 writes out as JSON the blocks that it does not know, base64 and all."""
+    return (
+        "read_file_path" in result.additional_kwargs
+        and isinstance(result.content, str)
+        and result.content.startswith(('[{"type": "audio"', '[{"type": "video"'))
+    )
 
 
 def _out_of_reach(result: ToolMessage, files: Mapping[str, Any]) -> str | None:

@@ -1,0 +1,60 @@
+"""The public backend: a folder on disk, with deepagents' own files kept out of it."""
+
+import os
+from pathlib import Path
+
+from deepagents.backends import CompositeBackend, StateBackend
+
+from gateway_model.agents.files.disk import CHANGING, Disk
+from gateway_model.agents.files.journal import Change, Journal
+
+SCRATCH = "/.agent-scratch/"
+"""Where deepagents puts summaries and large results. It exists in the agent's state only."""
+
+
+class FolderBackend(CompositeBackend):
+    """A deepagents backend that shows one folder at `/`, and nothing outside it.
+
+    Changes are atomic and made one at a time. An edit changes only the bytes that it names, and an
+    overwrite keeps the line ends, the byte order mark and the mode. No `.git` is ever changed.
+
+    Args:
+        folder: The folder.
+        writable: Whether files may be written, edited and deleted.
+        keep_in: Where to make the private folder of `originals`, outside `folder`. By default,
+            in the user's state folder.
+
+    Example:
+        ```python
+        backend = FolderBackend("reports", writable=True)
+        create_deep_agent(model=model, backend=backend).invoke({"messages": "Fix the dates."})
+        print(backend.changes(), backend.originals)
+        ```
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        writable: bool = False,
+        keep_in: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.folder, self.writable = Path(folder).expanduser().resolve(), writable
+        if not self.folder.is_dir():
+            raise NotADirectoryError(f"{self.folder} is not a folder.")
+        place = Path(keep_in).expanduser().resolve() if keep_in else None
+        if place and place.is_relative_to(self.folder):
+            raise ValueError(f"keep_in must be outside {self.folder}, where the agent can't reach.")
+        self._journal = Journal(self.folder, place)
+        disk = Disk(self.folder, self._journal, writable=writable)
+        super().__init__(disk, {SCRATCH: StateBackend()}, artifacts_root=SCRATCH)
+
+    @property
+    def originals(self) -> Path | None:
+        """Holds each changed or deleted file as it first was, by its path. None until needed."""
+        return self._journal.copies
+
+    def changes(self) -> list[Change]:
+        """How the folder differs from before, then each change that was asked for and not made."""
+        with CHANGING:
+            return self._journal.changes()
