@@ -9,12 +9,18 @@ import io
 import json
 import logging
 import os
+import re
 import sys
 
 from rich.console import Console
 from rich.text import Text
 
-from gateway_model.cli.embedded.errors import printable
+# Controls; then what reorders or hides text: bidirectional marks, line separators, invisible
+# characters and tags. Joiners and variation selectors stay, since scripts and emoji need them.
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff"
+    r"\ufff9-\ufffb\U000e0000-\U000e007f]"
+)
 
 
 class CommandError(Exception):
@@ -30,6 +36,11 @@ class _Console(Console):
 def console(*, stderr: bool = False) -> Console:
     """Return a console that reads no markup in strings."""
     return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name or a server's words can't drive a terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def plain(text: str) -> str:

@@ -32,7 +32,8 @@ def edited(text: str, old: str, new: str, *, replace_all: bool) -> tuple[str, in
 
     # Each CRLF before a place in what the model read moves it on by one in the file.
     crlfs = [found.start() - n for n, found in enumerate(re.finditer("\r\n", text))]
-    pieces, done, usual, nearest = [], 0, _usual_end(text), _LINE_END.search(text)
+    pieces: list[str] = []
+    done, usual, nearest = 0, _usual_end(text), _LINE_END.search(text)
     for found in re.finditer(re.escape(old), seen):
         start, end = (at + bisect_left(crlfs, at) for at in found.span())
         last = end - (2 if text.endswith("\r\n", start, end) else 1)
@@ -98,7 +99,8 @@ def _with_ends_of(old: str, new: str, usual: str) -> str:
         return new.replace("\n", usual)
     *lines, rest = new.split("\n")
     staying, end_of = set(lines), dict(zip(old_lines, ends, strict=True))
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at = 0
     for line in lines:
         if line in end_of:
             while at < len(ends) and old_lines[at] not in staying:
