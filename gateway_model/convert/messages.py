@@ -1,6 +1,10 @@
 """LangChain messages read into turns, whichever provider or checkpoint they came from."""
 
+import base64
+import contextlib
+import re
 from collections.abc import Mapping, Sequence
+from email.message import Message
 from functools import cache
 from typing import Any, cast
 
@@ -16,15 +20,26 @@ from langchain_core.messages import (
 from pydantic_core import to_json
 
 from gateway_model.errors import InvalidRequestError
+from gateway_providers.json_values import dig
 from gateway_providers.request import Image, PastCall, Role, Turn
 
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
+    "user": "user",
+    "human": "user",
     "assistant": "assistant",
     "ai": "assistant",
 }
-_UNSENDABLE = ("audio", "video", "file")
+_UNSENDABLE: dict[object, str] = {
+    **dict.fromkeys(("image", "image_url"), "an image"),
+    **dict.fromkeys(("audio", "input_audio"), "audio"),
+    **dict.fromkeys(("video", "video_url"), "video"),
+    **dict.fromkeys(("file", "input_file"), "a file"),
+    "text-plain": "a document that is a link or cannot be decoded",
+    "server_tool_result": "the result of another provider's tool",
+}
+_TEXT_TYPE = re.compile(r"text/|application/(.*[+-])?(json|xml|yaml|toml)\b")
 
 
 def to_turns(messages: Sequence[BaseMessage]) -> list[Turn]:
@@ -40,9 +55,12 @@ def to_turns(messages: Sequence[BaseMessage]) -> list[Turn]:
             turns += results
             if results and not (turn.text or turn.parts):
                 continue
+        if turn.role == "tool" and getattr(message, "status", None) == "error":
+            _mark_failed(turn)
         turns.append(turn)
     if invalid:
         _keep_answered(invalid, {turn.call_id for turn in turns if turn.call_id})
+    _name_speakers([turn for turn in turns if turn.name and turn.role != "tool"])
     return turns
 
 
@@ -59,6 +77,7 @@ def _role_of(kind: type[BaseMessage]) -> Role:
 def _to_turn(message: BaseMessage) -> Turn:
     content = message.content
     turn = Turn(_role_of(type(message)), content if isinstance(content, str) else "")
+    turn.name = message.name or ""
     if turn.role == "assistant":
         message = cast("AIMessage", message)
         reasoning = message.additional_kwargs.get("reasoning_content")
@@ -68,9 +87,11 @@ def _to_turn(message: BaseMessage) -> Turn:
             for call in message.tool_calls
         ]
     elif turn.role == "tool":
-        turn.call_id, turn.name = getattr(message, "tool_call_id", ""), message.name or ""
+        turn.call_id = getattr(message, "tool_call_id", "")
     elif isinstance(message, ChatMessage):
         turn.role = _ROLES.get(message.role, "user")
+        if message.role not in _ROLES:
+            turn.name = turn.name or message.role
     return turn
 
 
@@ -82,28 +103,19 @@ def _read_blocks(blocks: Sequence[Mapping[str, Any]], turn: Turn) -> list[Turn]:
     for block in blocks:
         block = block["value"] if block["type"] == "non_standard" else block
         kind = block.get("type")
-        if kind in ("text", "text-plain", "input_text", "output_text"):
-            parts += filter(None, [block.get("text")])
-        elif kind in ("reasoning", "thinking"):
+        if kind in ("reasoning", "thinking"):
             thoughts += filter(None, [block.get(kind)])
-        elif turn.role == "assistant":
-            _read_call(block, turn)
-        elif kind in ("image", "image_url"):
-            parts.append(_image(block))
         elif kind == "tool_result":
             answer = ToolMessage(
-                block.get("content") or "", tool_call_id=block.get("tool_use_id", "")
+                block.get("content") or "",
+                tool_call_id=block.get("tool_use_id", ""),
+                status="error" if block.get("is_error") else "success",
             )
             results += to_turns([answer])
-        elif kind in _UNSENDABLE and turn.role == "user":
-            raise InvalidRequestError(
-                f"A message holds {kind} content, and only text and images can be sent."
-                " Convert it to one of those."
-            )
-        elif kind in _UNSENDABLE:
-            parts.append(f"[Some {kind} content was left out: this model cannot read it.]")
-        elif "cachePoint" not in block:
-            parts.append(to_json(block, fallback=str).decode())
+        elif kind in ("tool_call", "tool_use") and turn.role == "assistant":
+            _read_call(block, turn)
+        elif part := _read_part(block, turn.role):
+            parts.append(part)
     # An answer's blocks are the pieces of one text; anyone else's are separate paragraphs.
     separator = "" if turn.role == "assistant" else "\n"
     turn.text = separator.join(part for part in parts if isinstance(part, str))
@@ -113,12 +125,54 @@ def _read_blocks(blocks: Sequence[Mapping[str, Any]], turn: Turn) -> list[Turn]:
     return results
 
 
+def _read_part(block: Mapping[str, Any], role: Role) -> str | Image | None:
+    """Return what a block shows the model, if anything."""
+    kind = block.get("type")
+    if kind in ("text", "input_text", "output_text", "refusal"):
+        return block.get("text") or block.get("refusal")
+    if kind in ("text-plain", "file") and (text := _document(block)) is not None:
+        return text
+    if kind in ("image", "image_url", "input_image") and role != "assistant":
+        return _image(block)
+    if kind in _UNSENDABLE:
+        return _leave_out(_UNSENDABLE[kind], role)
+    if role == "assistant" or "cachePoint" in block:
+        # Another provider's own records, such as signatures, mean nothing to this model.
+        return None
+    return to_json(block, fallback=str).decode()
+
+
+def _leave_out(what: str, role: Role) -> str:
+    """Refuse what the caller can change. In the history, a note must do, or the thread is stuck."""
+    if role in ("user", "system"):
+        raise InvalidRequestError(
+            f"A message holds {what}, and only text and images can be sent."
+            " Convert it to one of those."
+        )
+    return f"[Left out, since this model cannot read it: {what}.]"
+
+
+def _document(block: Mapping[str, Any]) -> str | None:
+    """Return an attached text under its title. None if it is not text, or is somewhere else."""
+    text, media_type = block.get("text"), block.get("mime_type") or ""
+    is_text = block["type"] == "text-plain" or _TEXT_TYPE.match(media_type)
+    if text is None and is_text and block.get("base64") is not None:
+        header = Message()
+        header["content-type"] = media_type
+        with contextlib.suppress(ValueError, LookupError):
+            data = base64.b64decode("".join(block["base64"].split()), validate=True)
+            text = data.decode(header.get_content_charset("utf-8-sig"))
+    if text is None:
+        return None
+    title = block.get("title") or block.get("filename") or dig(block.get("extras"), "filename")
+    return "\n".join(filter(None, (title, block.get("context"), text)))
+
+
 def _read_call(block: Mapping[str, Any], turn: Turn) -> None:
     """Keep a call that is only in the content, as in a history written by hand."""
-    arguments = block.get("args", block.get("input"))
-    is_call = block.get("type") in ("tool_call", "tool_use") and isinstance(arguments, dict)
-    if is_call and all(call.id != (block.get("id") or "call") for call in turn.calls):
-        turn.calls = [*turn.calls, PastCall(block.get("id") or "call", block["name"], arguments)]
+    arguments, call_id = block.get("args", block.get("input")), block.get("id") or "call"
+    if isinstance(arguments, dict) and all(call.id != call_id for call in turn.calls):
+        turn.calls = [*turn.calls, PastCall(call_id, block["name"], arguments)]
 
 
 def _image(block: Mapping[str, Any]) -> Image:
@@ -129,6 +183,30 @@ def _image(block: Mapping[str, Any]) -> Image:
     if not isinstance(url, str):
         raise InvalidRequestError("An image has neither base64 data nor a URL. Give it one.")
     return Image(url)
+
+
+def _mark_failed(result: Turn) -> None:
+    """No wire has a field for a result's status."""
+    if "error" not in result.text[:200].lower():
+        _prefix(result, "Error:")
+
+
+def _name_speakers(named: list[Turn]) -> None:
+    """Put names in the text, since Ollama has no field for them and most templates ignore it.
+
+    An agent signs all its messages. That one name says nothing, and the model would copy it.
+    """
+    alone = len({turn.name for turn in named if turn.role == "assistant"}) == 1
+    for turn in named:
+        if (turn.text or turn.parts) and not (alone and turn.role == "assistant"):
+            _prefix(turn, f"{turn.name}:")
+        turn.name = ""
+
+
+def _prefix(turn: Turn, label: str) -> None:
+    turn.text = f"{label} {turn.text}"
+    if turn.parts:
+        turn.parts = [label, *turn.parts]
 
 
 def _keep_answered(invalid: list[tuple[Turn, list[InvalidToolCall]]], answered: set[str]) -> None:
