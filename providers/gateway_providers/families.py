@@ -62,6 +62,14 @@ _GPT_OSS = Family(
 )
 _DEEPSEEK = Family("deepseek", opens_on_request=True, thinking_switch="thinking")
 _KIMI = Family("kimi", thinking_switch="thinking", call_ids="name_and_position")
+_MISTRAL = Family(
+    "mistral",
+    effort_levels=("none", "high"),
+    # vLLM's Mistral tokenizer refuses template variables.
+    thinking_switch="",
+    alternates=True,
+    call_ids="nine_characters",
+)
 _MINIMAX_M3 = Family(
     "minimax-m3",
     opens_on_request=True,
@@ -101,7 +109,7 @@ _BY_NAME: tuple[tuple[str, Family], ...] = (
     (r"nemotron.?3(?![\db])", Family("nemotron-3", opens_reasoning=True)),
     (
         r"(mi[sx]|minis|magis|devs|codes|pix)tral",
-        Family("mistral", alternates=True, call_ids="nine_characters"),
+        _MISTRAL,
     ),
     (r"gemma.?4(?!b)", Family("gemma-4", special_markers=True)),
     (r"gemma.?3(?!b)", Family("gemma-3", alternates=True)),
