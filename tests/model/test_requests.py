@@ -65,6 +65,16 @@ def test_extra_body_is_merged_into_ours():
         ("vllm", "qwen3", True, {"chat_template_kwargs": {"enable_thinking": True}}),
         ("vllm", "deepseek-v3.1", True, {"chat_template_kwargs": {"thinking": True}}),
         ("vllm", "gpt-oss", "none", {"reasoning_effort": "low"}),
+        ("vllm", "Mistral-Small-4", True, {"reasoning_effort": "high"}),
+        ("vllm", "Mistral-Small-4", "minimal", {"reasoning_effort": "high"}),
+        ("vllm", "Mistral-Small-4", False, {"reasoning_effort": "none"}),
+        ("ollama", "magistral", False, {"think": False}),
+        ("vllm", "MiniMax-M3", True, {"chat_template_kwargs": {"thinking_mode": "enabled"}}),
+        ("vllm", "MiniMax-M3", False, {"chat_template_kwargs": {"thinking_mode": "disabled"}}),
+        ("vllm", "Seed-OSS-36B", False, {"chat_template_kwargs": {"thinking_budget": 0}}),
+        ("vllm", "Seed-OSS-36B", True, {"chat_template_kwargs": {"thinking_budget": -1}}),
+        ("vllm", "granite-3.3-8b", True, {"chat_template_kwargs": {"thinking": True}}),
+        ("vllm", "gemma-4-31b", None, {"skip_special_tokens": False}),
         ("llamacpp", "qwen3", False, {"chat_template_kwargs": {"enable_thinking": False}}),
         ("lmstudio", "qwen3", False, {"reasoning_effort": "none"}),
         ("openai-compatible", "qwen3", "high", {"reasoning_effort": "high"}),
@@ -165,6 +175,47 @@ def test_deepseek_opens_the_tag_only_when_asked_to_think():
         assert "".join(chunk.text for chunk in chunks) == "Four."
         server.default = Say("Half an", finish="length")
         assert server.chat_model().invoke("hi").text == "Half an"
+
+
+def test_deepseek_v4_thinks_unless_told_not_to():
+    with FakeServer("vllm", "deepseek-ai/DeepSeek-V4-Flash") as server:
+        server.default = Say("Let me think about this.</think>Four.")
+        assert "".join(chunk.text for chunk in server.chat_model().stream("hi")) == "Four."
+        server.default = Say("Half an", finish="length")
+        assert server.chat_model(reasoning=False).invoke("hi").text == "Half an"
+
+
+def test_granite_3_3_is_asked_to_think_where_its_template_would_not_ask():
+    settings = {"model": "granite-3.3-8b", "reasoning": True}
+    assert len(sent("vllm", **settings)["messages"]) == 1
+    system, _ = sent("vllm", [SystemMessage("Be brief."), "hi"], **settings)["messages"]
+    assert system["content"].startswith("Be brief.\n\nThink first, inside <think>")
+
+
+def test_a_template_that_drops_calls_gets_them_as_text_beside_its_own_tool_list():
+    call = {"name": "ls", "args": {"path": "/"}, "id": "a"}
+    history = ["hi", AIMessage("", tool_calls=[call]), ToolMessage("a.md", tool_call_id="a")]
+    with FakeServer("llamacpp") as server:
+        server.routes["/props"] = {
+            "default_generation_settings": {"n_ctx": 8_192},
+            "chat_template_caps": {"supports_tools": True, "supports_tool_calls": False},
+        }
+        server.chat_model().bind_tools([ls]).invoke(history)
+    assert server.chats[0]["tools"][0]["function"]["name"] == "ls"
+    assert [message["content"] for message in server.chats[0]["messages"]] == [
+        "hi",
+        '<tool_call>\n{"name": "ls", "arguments": {"path": "/"}}\n</tool_call>',
+        "a.md",
+    ]
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_every_server_gets_a_tool_whose_schema_is_an_object_with_properties(provider):
+    spec = {"type": "function", "function": {"name": "ping", "parameters": {"title": "Ping"}}}
+    with FakeServer(provider) as server:
+        server.chat_model().bind_tools([spec]).invoke("hi")
+    parameters = server.chats[0]["tools"][0]["function"]["parameters"]
+    assert (parameters["type"], parameters["properties"]) == ("object", {})
 
 
 def test_images():

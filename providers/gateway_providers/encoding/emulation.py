@@ -31,13 +31,16 @@ def describe_tools(tools: Sequence[Tool]) -> str:
 
 
 def calls_as_text(turns: Sequence[Turn]) -> list[Turn]:
-    """Render earlier calls into assistant text, and their results into user messages."""
+    """Write earlier calls into the assistant's text."""
+    return [_with_calls(turn) if turn.calls else turn for turn in turns]
+
+
+def results_as_text(turns: Sequence[Turn]) -> list[Turn]:
+    """Write each run of results as one user message."""
     rendered: list[Turn] = []
     for is_result, group in groupby(turns, lambda turn: turn.role == "tool"):
-        if is_result:
-            rendered.append(Turn("user", "\n".join(map(_result, group))))
-        else:
-            rendered += (_with_calls(turn) if turn.calls else turn for turn in group)
+        run = list(group)
+        rendered += [Turn("user", "\n".join(map(_result, run)))] if is_result else run
     return rendered
 
 

@@ -13,10 +13,9 @@ from gateway_providers.families import Family
 from gateway_providers.request import Image, PastCall, ReasoningReplay, Turn
 
 _NO_RESULT = "This call was not run."
-_NO_VISION = "[An image was left out: this model reads only text.]"
 
 
-def tidy(turns: Sequence[Turn], *, vision: bool) -> list[Turn]:
+def tidy(turns: Sequence[Turn]) -> list[Turn]:
     """Apply the rules that every server needs.
 
     There is at most one system message, at the start. Each call is followed by its result, in the
@@ -26,10 +25,8 @@ def tidy(turns: Sequence[Turn], *, vision: bool) -> list[Turn]:
     system = "\n\n".join(turn.text for turn in turns[:start] if turn.text.strip())
     tidied = [Turn("system", system)] if system else []
     asked: Sequence[PastCall] = ()
-    following: list[Turn] = []
+    following = [_images_of(turn, "the instructions") for turn in turns[:start] if turn.parts]
     for turn in turns[start:]:
-        if turn.parts and not vision:
-            turn = _without_images(turn)
         if turn.role != "assistant":
             following.append(turn)
         elif turn.text or turn.calls:
@@ -78,9 +75,11 @@ def _reminder(text: str) -> Turn:
     return Turn("user", f"<system-reminder>\n{text}\n</system-reminder>")
 
 
-def _without_images(turn: Turn) -> Turn:
-    texts = (_NO_VISION if isinstance(part, Image) else part for part in turn.parts)
-    return replace(turn, text="\n".join(texts), parts=())
+def _images_of(turn: Turn, source: str) -> Turn:
+    """Return a turn's images as a user message, the only kind that templates show them in."""
+    caption = f"The image from {source}:"
+    images = (part for part in turn.parts if isinstance(part, Image))
+    return Turn("user", caption, parts=[caption, *images])
 
 
 def _results_first(asked: Sequence[PastCall], following: list[Turn]) -> list[Turn]:
@@ -100,15 +99,11 @@ def _results_first(asked: Sequence[PastCall], following: list[Turn]) -> list[Tur
             rest.append(turn)
         elif turn.role == "system":
             rest += [_reminder(turn.text)] if turn.text.strip() else []
+            rest += [_images_of(turn, "the instructions")] if turn.parts else []
         elif positions := waiting.get(turn.call_id):
             position = positions.pop(0)
-            call, text = asked[position], turn.text
-            if turn.parts:
-                images = [part for part in turn.parts if isinstance(part, Image)]
-                caption = f"The image from {call.name}:"
-                rest.append(Turn("user", caption, parts=[caption, *images]))
-                text = text or "The image follows."
-            results[position] = text
+            results[position] = turn.text or ("The image follows." if turn.parts else "")
+            rest += [_images_of(turn, asked[position].name)] if turn.parts else []
         else:
             # Trimming or summarising took its call away, and templates refuse a result alone.
             heading = Turn("user", f"The result of an earlier call to {turn.name or 'a tool'}:")
@@ -155,8 +150,10 @@ def _renumber_calls(turns: list[Turn], family: Family) -> Iterator[Turn]:
             ]
             made, unanswered = made + len(calls), iter(calls)
             yield replace(turn, calls=calls)
+        elif turn.role == "tool" and (answered := next(unanswered, None)):
+            yield replace(turn, call_id=answered.id)
         else:
-            yield replace(turn, call_id=next(unanswered).id) if turn.role == "tool" else turn
+            yield turn
 
 
 def _call_id(call: PastCall, position: int, family: Family) -> str:

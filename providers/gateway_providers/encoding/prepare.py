@@ -6,11 +6,11 @@ Each step takes a request and returns one that leaves less for the server to get
 from dataclasses import replace
 
 from gateway_providers.adapters.base import Adapter
-from gateway_providers.encoding import emulation, history
+from gateway_providers.encoding import emulation, history, images, schemas
 from gateway_providers.failures import Failure
 from gateway_providers.json_codec import merge
 from gateway_providers.model_info import ModelInfo
-from gateway_providers.request import ChatRequest, Json
+from gateway_providers.request import ChatRequest, Json, Tool
 
 
 def emulates_tools(info: ModelInfo) -> bool:
@@ -27,7 +27,7 @@ def build_body(
     gives up the native tool list, and with it the prefix cache, so that only a grammar is left.
     """
     in_prompt = emulates_tools(info) or (insist and request.tool_choice == "required")
-    shaped = _tidy(request, info)
+    shaped = _tidy(request, adapter, info)
     if request.tool_choice == "required":
         shaped = _force_call(shaped, adapter, info, in_prompt=in_prompt)
     else:
@@ -42,20 +42,17 @@ def build_body(
     return merge(body, request.extra_body) if request.extra_body else body
 
 
-def _tidy(request: ChatRequest, info: ModelInfo) -> ChatRequest:
-    """Give the history the shape that every server needs."""
-    last = request.turns[-1] if request.turns else None
-    if info.vision is False and last and last.role == "user" and last.parts:
-        # An older image can be left out, but an answer about this one would be invented.
-        raise Failure(
-            "invalid_request",
-            "the message holds an image, and this model reads only text",
-            advice='Use a vision model, or pass capabilities={"vision": True} if this is one.',
-        )
-    turns = history.tidy(request.turns, vision=info.vision is not False)
-    if not turns:
+def _tidy(request: ChatRequest, adapter: Adapter, info: ModelInfo) -> ChatRequest:
+    """Give the history and the tools the shape that every server needs."""
+    shown = images.leave_out_unseen(request.turns, info, fetches=adapter.fetches_images)
+    if not (turns := history.tidy(shown)):
         raise Failure("invalid_request", "there is no message to answer", advice="Pass a prompt.")
-    return replace(request, turns=turns)
+    return replace(request, turns=turns, tools=[_complete(tool) for tool in request.tools])
+
+
+def _complete(tool: Tool) -> Tool:
+    parameters = schemas.as_object(tool.parameters)
+    return tool if parameters is tool.parameters else replace(tool, parameters=parameters)
 
 
 def _force_call(
@@ -63,8 +60,11 @@ def _force_call(
 ) -> ChatRequest:
     """Leave the model nothing to write but a call, keeping the tool list whole if possible."""
     allowed = request.allowed_tools
-    by_grammar = not adapter.enforces_tool_choice
-    if not (by_grammar or in_prompt or "tool_choice" in info.refused):
+    ways = adapter.forces_calls_by
+    # `required` holds for a whole list, so for a part of one a grammar is the better way.
+    prefers_grammar = "grammar" in ways and len(allowed) < len(request.tools)
+    obeyed = "tool_choice" in ways and "tool_choice" not in info.refused
+    if obeyed and not (prefers_grammar or in_prompt):
         return replace(request, tools=allowed, output=None)
     return replace(
         request,
@@ -109,14 +109,15 @@ def _open_new_turn(request: ChatRequest) -> ChatRequest:
 
 
 def _write_tools_as_text(request: ChatRequest, info: ModelInfo, *, in_prompt: bool) -> ChatRequest:
-    """Put into the messages whatever the template would drop: earlier calls, or the list too."""
-    if not in_prompt and False not in (info.replays_calls, info.shows_results):
-        return request
-    turns = emulation.calls_as_text(request.turns)
-    if not (in_prompt and request.tools):
-        return replace(request, turns=turns)
-    turns = history.with_instruction(turns, emulation.describe_tools(request.tools))
-    return replace(request, turns=turns, tools=())
+    """Put into the messages whatever the template would drop: results, calls or the list."""
+    turns, tools = request.turns, request.tools
+    if in_prompt or info.shows_results is False:
+        turns = emulation.calls_as_text(emulation.results_as_text(turns))
+    elif info.replays_calls is False:
+        turns = emulation.calls_as_text(turns)
+    if in_prompt and tools:
+        turns, tools = history.with_instruction(turns, emulation.describe_tools(tools)), ()
+    return request if turns is request.turns else replace(request, turns=turns, tools=tools)
 
 
 def _fit_model(request: ChatRequest, info: ModelInfo) -> ChatRequest:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from gateway_providers.json_values import dig
+from gateway_providers.json_values import dig, objects
 from gateway_providers.request import Json
 
 _DEFINITIONS = ("$defs", "definitions")
@@ -21,6 +21,18 @@ _REPETITIONS = ("minLength", "maxLength", "minItems", "maxItems")
 # It also needs both anchors, and knows few escapes and no lookarounds or lazy quantifiers.
 _UNSUPPORTED_IN_PATTERN = r"\\|\(\?|[*+?}]\?|\{[\d,]*\d{3}"
 
+_SHAPES = {"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf", "properties", "items"}
+_TYPE_NAMES = {
+    str: "string",
+    int: "number",
+    float: "number",
+    bool: "boolean",
+    dict: "object",
+    list: "array",
+    type(None): "null",
+}
+_ANY_VALUE = [{"type": name} for name in dict.fromkeys(_TYPE_NAMES.values())]
+
 _LOST_BY_OLLAMA = (
     *_REPETITIONS,
     *("default", "format", "pattern", "multipleOf", "additionalProperties"),
@@ -28,14 +40,41 @@ _LOST_BY_OLLAMA = (
 )
 
 
+def as_object(parameters: Json) -> Json:
+    """Give a tool's schema the root `type` and `properties` that many MCP tools leave out.
+
+    LM Studio refuses the request without them, and templates read them unchecked:
+    https://github.com/QwenLM/qwen-code/issues/320
+    """
+    if parameters.get("type") == "object" and isinstance(parameters.get("properties"), dict):
+        return parameters
+    root = dict(parameters)
+    if isinstance(reference := root.pop("$ref", None), str):
+        root = {**_resolve(parameters, reference), **root}
+    if not isinstance(root.get("properties"), dict):
+        # To a grammar, an empty list of properties would forbid the arguments that it allowed.
+        root = {"additionalProperties": True, **root, "properties": {}}
+    return {**root, "type": "object"}
+
+
 def for_grammar(schema: Json) -> Json:
-    """Move the constraints that llama.cpp cannot compile into descriptions."""
+    """Say the same in terms that llama.cpp can compile, or else in descriptions."""
     return _cached(_for_grammar, to_json(schema))
 
 
 def for_ollama(schema: Json) -> Json:
     """Say the same with only the keywords that Ollama's tool struct keeps."""
     return _cached(_for_ollama, to_json(schema))
+
+
+def for_lmstudio(parameters: Json) -> Json:
+    """Give each parameter one `type`, and no null default.
+
+    LM Studio 0.4's Jinja raises where a template filters a missing value or a null:
+    https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/1749
+    https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/812
+    """
+    return _cached(_for_lmstudio, to_json(parameters))
 
 
 def embed(schema: Json, prefix: str, definitions: Json) -> Json:
@@ -77,12 +116,75 @@ def _for_grammar(schema: Json) -> Json:
             or re.search(_UNSUPPORTED_IN_PATTERN, pattern)
         ):
             large.append("pattern")
-        return _map_children(_into_description(node, large), relax)
+        if node.get("additionalProperties") == {}:
+            node = {**node, "additionalProperties": True}
+        node = _map_children(_into_description(node, large), relax)
+        # llama.cpp reads `{}` as an object, and older builds refuse a schema with only words.
+        return node if node.keys() & _SHAPES else {**node, "anyOf": _ANY_VALUE}
 
     return relax(schema)
 
 
+def _for_lmstudio(schema: Json) -> Json:
+    def add_types(node: Json) -> Json:
+        node = _map_children(node, add_types)
+        if "default" in node and node["default"] is None:
+            del node["default"]
+        if isinstance(properties := node.get("properties"), dict):
+            required = node["required"] if isinstance(node.get("required"), list) else ()
+            node["properties"] = {
+                name: _with_type(member, optional=name not in required)
+                for name, member in properties.items()
+            }
+        return node
+
+    return add_types(_inline(schema))
+
+
+def _with_type(node: Json, *, optional: bool) -> Json:
+    """Name the first type of a parameter. If it allows more, `anyOf` tells a grammar so."""
+    if isinstance(node.get("type"), str):
+        return node
+    options = _alternatives(node)
+    values = [option for option in options if option.get("type") != "null"]
+    rest = {key: value for key, value in node.items() if key not in ("type", "anyOf")}
+    if len(values) == 1 and (optional or values == options):
+        # Leaving the parameter out stands for its null.
+        return _with_type({**values[0], **rest}, optional=optional)
+    first = _with_type(values[0], optional=True)["type"] if values else "null"
+    return {**rest, "type": first, "anyOf": options}
+
+
+def _alternatives(node: Json) -> list[Json]:
+    """Return what a schema without a single `type` allows."""
+    if options := objects(node.get("anyOf")):
+        return options
+    if isinstance(types := node.get("type"), list):
+        return [{"type": str(name)} for name in types]
+    if isinstance(values := node.get("enum"), list):
+        names = dict.fromkeys(_TYPE_NAMES[type(value)] for value in values)
+        return [
+            {"type": name, "enum": [v for v in values if _TYPE_NAMES[type(v)] == name]}
+            for name in names
+        ]
+    if "properties" in node or "items" in node:
+        return [{"type": "object" if "properties" in node else "array"}]
+    return _ANY_VALUE
+
+
 def _for_ollama(schema: Json) -> Json:
+    def describe(node: Json) -> Json:
+        node = _map_children(node, describe)
+        lost = [key for key in _LOST_BY_OLLAMA if node.get(key) is not None]
+        if isinstance(node.get("additionalProperties"), bool):
+            lost.remove("additionalProperties")
+        return _into_description(node, lost)
+
+    return describe(_inline(schema))
+
+
+def _inline(schema: Json) -> Json:
+    """Say the same without `$ref`, `allOf`, `oneOf` or `const`, which templates do not follow."""
     inlined = 0
 
     def flatten(node: Json, expanding: tuple[str, ...]) -> Json:
@@ -109,10 +211,7 @@ def _for_ollama(schema: Json) -> Json:
         node = _map_children(node, lambda child: flatten(child, expanding))
         for part in parts:
             node = _intersect(part, node)
-        lost = [key for key in _LOST_BY_OLLAMA if node.get(key) is not None]
-        if isinstance(node.get("additionalProperties"), bool):
-            lost.remove("additionalProperties")
-        return _into_description(node, lost)
+        return node
 
     return flatten(schema, ())
 
@@ -141,17 +240,24 @@ def _into_description(node: Json, keys: list[str]) -> Json:
 
 
 def _map_children(node: Json, rewrite: Callable[[Json], Json]) -> Json:
-    """Rewrite the subschemas only, so that a property named `pattern` or `const` is left alone."""
+    """Rewrite the subschemas only, so that a property named `pattern` or `const` is left alone.
+
+    `true` is rewritten as `{}`, and a property that is `false` goes: servers take neither.
+    """
 
     def child(value: Any) -> Json:
-        return rewrite(value) if isinstance(value, dict) else {}
+        return rewrite(value if isinstance(value, dict) else {})
 
     result = dict(node)
     for key, value in node.items():
         if key in ("properties", *_DEFINITIONS) and isinstance(value, dict):
-            result[key] = {name: child(member) for name, member in value.items()}
-        elif key in ("anyOf", "oneOf", "allOf", "prefixItems") and isinstance(value, list):
+            result[key] = {
+                name: child(member) for name, member in value.items() if member is not False
+            }
+        elif key in ("anyOf", "oneOf", "allOf", "prefixItems", "items") and isinstance(value, list):
             result[key] = [child(member) for member in value]
-        elif key in ("items", "additionalProperties") and isinstance(value, dict):
+        elif key == "items" and value is False:
+            del result[key]  # It closes a tuple, which `prefixItems` does for a grammar anyway.
+        elif key == "items" or (key == "additionalProperties" and isinstance(value, dict)):
             result[key] = child(value)
     return result

@@ -20,8 +20,8 @@ histories = st.lists(
 )
 
 
-def shape(turns, model="other", replay="current_turn", vision=True):
-    return fit_family(tidy(turns, vision=vision), family_of(model), replay)
+def shape(turns, model="other", replay="current_turn"):
+    return fit_family(tidy(turns), family_of(model), replay)
 
 
 def asking(*call_ids, **fields):
@@ -113,4 +113,3 @@ def test_an_image_in_a_result_follows_all_the_results():
     turns = shape(history)
     assert [turn.role for turn in turns] == ["user", "assistant", "tool", "tool", "user"]
     assert image in turns[-1].parts
-    assert "left out" in shape(history, vision=False)[2].text
