@@ -24,6 +24,7 @@ def _isolated_environment(tmp_path_factory):
             if name.startswith(USER_SETTINGS) and name != "LOCAL_GATEWAY_CACHE":
                 patch.delenv(name)
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         closed.bind(("127.0.0.1", 0))
         patch.setenv("LOCAL_GATEWAY_PORTS", str(closed.getsockname()[1]))
         yield
