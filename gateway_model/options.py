@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from gateway_providers.request import Effort, ReasoningReplay
 
+_IN_EXTRA_BODY = "Server fields go in extra_body."
+
 # What other integrations call our arguments.
 _KNOWN_AS = {
     "max_completion_tokens": "max_tokens",
@@ -15,7 +17,6 @@ _KNOWN_AS = {
     "num_ctx": "context_window",
     "model_name": "model",
     "model_kwargs": "extra_body",
-    "keep_alive": "extra_body",
     "openai_api_base": "base_url",
     "api_base": "base_url",
     "openai_api_key": "api_key",
@@ -24,6 +25,38 @@ _KNOWN_AS = {
     "request_timeout": "timeout",
     "repetition_penalty": "repeat_penalty",
     "stop_sequences": "stop",
+    "stream_chunk_timeout": "timeout",
+    "client": "http_client",
+    "root_client": "http_client",
+    "async_client": "http_async_client",
+    "root_async_client": "http_async_client",
+}
+
+# Their arguments that have no like here, with what to do instead.
+_INSTEAD = {
+    name: advice
+    for names, advice in {
+        "stream_usage stream_options": "Leave it out: a stream always reports its usage.",
+        "validate_model_on_init": "Leave it out: the first call checks the name.",
+        "tiktoken_model_name": "Leave it out, or pass custom_get_token_ids.",
+        "disabled_params": "Leave it out: what a server refuses is dropped by itself.",
+        "include_response_headers": "Read them in an event hook of http_client.",
+        "use_responses_api use_previous_response_id include truncation context_management": (
+            "Leave it out: the Responses API is not used."
+        ),
+        "mirostat mirostat_eta mirostat_tau tfs_z": "Leave it out: Ollama no longer reads it.",
+        "n": "Use model.batch([prompt] * n).",
+        "format": "Use with_structured_output, or response_format on a call.",
+        "default_query": "Put the query in base_url.",
+        "organization openai_organization": "Send it in default_headers.",
+        "openai_proxy": "Set HTTPS_PROXY, or pass http_client and http_async_client.",
+        "client_kwargs sync_client_kwargs async_client_kwargs http_socket_options": (
+            "Use default_headers, timeout or ca_bundle, or pass http_client and http_async_client."
+        ),
+        "keep_alive num_batch num_gpu num_thread num_keep repeat_last_n typical_p logit_bias store"
+        " verbosity service_tier prompt_cache_options chat_template_kwargs user": _IN_EXTRA_BODY,
+    }.items()
+    for name in names.split()
 }
 
 
@@ -88,6 +121,8 @@ def nearest_name(name: str, valid: Collection[str]) -> str | None:
     """Return the valid name that a wrong one most likely stands for."""
     if _KNOWN_AS.get(name) in valid:
         return _KNOWN_AS[name]
+    if name in _INSTEAD:
+        return None
     return next(iter(difflib.get_close_matches(name, list(valid), n=1)), None)
 
 
@@ -96,5 +131,5 @@ def refuse_unknown(names: Iterable[str], valid: Collection[str]) -> None:
     for name in names:
         if name not in valid:
             nearest = nearest_name(name, valid)
-            advice = f"Did you mean {nearest!r}?" if nearest else "Server fields go in extra_body."
+            advice = f"Did you mean {nearest!r}?" if nearest else _INSTEAD.get(name, _IN_EXTRA_BODY)
             raise ValueError(f"Unknown argument {name!r}. {advice}")

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import httpx
 from pydantic import (
     ConfigDict,
     Field,
@@ -20,12 +19,18 @@ from pydantic import (
 from gateway_model.convert.tools import read_output, read_tools
 from gateway_model.options import CallOptions, Capabilities, Sampling, nearest_name, refuse_unknown
 from gateway_model.server.tracker import ServerSpec
-from gateway_model.transport.client_settings import ClientSettings, KeySource, header_name
-from gateway_providers.adapters import ADAPTERS
+from gateway_model.telemetry.recording import current_recorder
+from gateway_model.transport.client_settings import (
+    AsyncHttpClient,
+    ClientSettings,
+    HttpClient,
+    KeySource,
+    header_name,
+)
+from gateway_providers.adapters import ADAPTERS, window_in
 from gateway_providers.adapters.base import Adapter
 from gateway_providers.address import parse_address
 from gateway_providers.json_codec import merge
-from gateway_providers.json_values import count, dig
 from gateway_providers.request import ChatRequest, Turn
 
 _SAMPLING = tuple(Sampling.model_fields)
@@ -64,8 +69,8 @@ class Settings(CallOptions):
     affinity_header: str | None = "X-Session-ID"
     """Carries an opaque id for the conversation and lane, for a router. None sends none."""
     ca_bundle: Path | None = None
-    http_client: httpx.Client | None = Field(default=None, exclude=True)
-    http_async_client: httpx.AsyncClient | None = Field(default=None, exclude=True)
+    http_client: HttpClient | None = Field(default=None, exclude=True)
+    http_async_client: AsyncHttpClient | None = Field(default=None, exclude=True)
 
     timeout: float = Field(default=1_800.0, gt=0, le=_LONGEST_TIMEOUT)
     """Seconds without output: between tokens, or before an unstreamed reply."""
@@ -138,8 +143,8 @@ class Settings(CallOptions):
         return revealed, self.extra_body, getattr(self.provider, "__dict__", None)
 
     def _spec(self, model: str) -> ServerSpec:
-        # `num_ctx` goes into the request as it is, so it is the window whatever else was said.
-        window = count(dig(self.extra_body, "options", "num_ctx")) or self.context_window
+        # These fields are merged over ours, so their window stands whatever else was said.
+        window = (window_in(self.extra_body) if self.extra_body else None) or self.context_window
         return ServerSpec(model, self.provider, self.base_url, window, self.capabilities)
 
     def _client_settings(self, extra_headers: Mapping[str, str] | None = None) -> ClientSettings:
@@ -151,6 +156,7 @@ class Settings(CallOptions):
             os.fspath(self.ca_bundle.expanduser()) if self.ca_bundle else None,
             self.timeout,
             self.first_token_timeout or self.timeout,
+            on_exchange=current_recorder(),
         )
 
     def _request(self, turns: list[Turn], kwargs: Mapping[str, Any], *, live: bool) -> ChatRequest:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import TypeVar
@@ -9,13 +10,14 @@ from typing import TypeVar
 import httpx
 from pydantic_core import from_json
 
+from gateway_model.server.silence import awaiting
 from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.io import NETWORK_ERRORS, Io, authorise, network_failure
 from gateway_model.transport.outgoing import Outgoing
 from gateway_providers.adapters import ADAPTERS, GENERIC, recognise
 from gateway_providers.adapters.base import Adapter
 from gateway_providers.address import Address, parse_address
-from gateway_providers.failures import Failure, missing_model, read_failure
+from gateway_providers.failures import Failure, Kind, missing_model, read_failure
 from gateway_providers.families import family_of
 from gateway_providers.json_codec import encode
 from gateway_providers.model_info import ModelInfo
@@ -42,6 +44,16 @@ class Server:
         """The context window: the real one, or else a provisional one."""
         return self.info.window or self.adapter.provisional_window(self.info)
 
+    def advice(self, kind: Kind) -> str:
+        """Return what to try here after a kind of failure, if there is anything particular."""
+        if kind in ("auth", "permission") and not self.address.named:
+            return _name_the_server(self.address)
+        return self.adapter.advice.get(kind, "")
+
+
+def _name_the_server(address: Address) -> str:
+    return f'Keys and headers go only to a server that you name: pass base_url="{address}".'
+
 
 def places_to_look(base_url: str | None, adapter: Adapter | None) -> list[Address]:
     """Return the addresses to try, in order: the user's, the environment's, or the usual ports."""
@@ -50,15 +62,20 @@ def places_to_look(base_url: str | None, adapter: Adapter | None) -> list[Addres
         return parse_address(base_url, ports)
     if from_environment := _from_environment(BASE_URL_VARIABLE, ports):
         return from_environment
-    ollama = ADAPTERS["ollama"]
-    ollama_host = (
-        _from_environment("OLLAMA_HOST", ollama.ports) if adapter in (None, ollama) else []
-    )
-    if adapter and ollama_host:
-        return ollama_host
+    its_own = [
+        address
+        for kind in ([adapter] if adapter else ADAPTERS.values())
+        if kind.host_variable
+        for address in _from_environment(kind.host_variable, kind.ports)
+    ]
+    if adapter and its_own:
+        return its_own
     loopback = [Address("http", "127.0.0.1", port) for port in ports]
     guessed = adapter is None or len(adapter.ports) != 1 or len(ports) > 1
-    return [replace(address, guessed=guessed) for address in dict.fromkeys(ollama_host + loopback)]
+    return [
+        replace(address, guessed=guessed, named=False)
+        for address in dict.fromkeys(its_own + loopback)
+    ]
 
 
 def _from_environment(variable: str, ports: Sequence[int]) -> list[Address]:
@@ -74,7 +91,7 @@ def _ports(adapter: Adapter | None) -> list[int]:
         if not all(port.isdecimal() and 0 < int(port) < 65_536 for port in listed):
             raise ValueError(f"{PORTS_VARIABLE} must list port numbers, like 11434,8000.")
         return [int(port) for port in listed]
-    usual = [port for known in ADAPTERS.values() for port in known.ports]
+    usual = dict.fromkeys(port for known in ADAPTERS.values() for port in known.ports)
     return list(adapter.ports if adapter and adapter.ports else usual)
 
 
@@ -109,7 +126,8 @@ class Prober:
         if probe.body is None and probe.route in self._answers:
             return self._answers[probe.route]
         try:
-            status, body = await self._fetch(probe)
+            with nullcontext() if probe.loads_model else awaiting(self.address):
+                status, body = await self._fetch(probe)
         except NETWORK_ERRORS as error:
             if probe.loads_model or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
                 raise network_failure(error, "the model to load") from None
@@ -221,7 +239,7 @@ def _found_nowhere_failure(
             return Failure(
                 "auth",
                 f"the server at {prober.address} wants a key, and none is sent while trying ports",
-                advice=f'Pass base_url="{prober.address}" with api_key.',
+                advice=_name_the_server(prober.address),
             )
     if len(failures) + len(hidden) < len(places):
         return missing_model(model, elsewhere)

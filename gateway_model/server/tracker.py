@@ -1,6 +1,8 @@
 """What is known of one model on one server, kept up to date across calls, threads and loops."""
 
+import asyncio
 import contextlib
+import logging
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,21 +13,28 @@ from langchain_core.language_models import ModelProfile
 
 from gateway_model.options import Capabilities
 from gateway_model.server.discovery import Prober, Server, find, places_to_look, unseen
+from gateway_model.server.silence import is_silent
 from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.io import BLOCKING, Io
 from gateway_model.transport.limiter import Limiter
 from gateway_model.transport.stepping import run_blocking
 from gateway_providers.adapters import ADAPTERS
 from gateway_providers.adapters.base import Adapter
+from gateway_providers.address import Address
 from gateway_providers.experience import Experience
 from gateway_providers.failures import Failure
-from gateway_providers.model_info import PASSING_REFUSALS, Feature, ModelInfo
+from gateway_providers.model_info import PASSING_REFUSALS, Feature, ModelInfo, PromptPart
+from gateway_providers.template_check import allow_for, find_dropped
 
 BRIEF_DISCOVERY_TIMEOUT = 2.0
 """The longest that constructing a model waits for its server."""
+_GLANCE_TIMEOUT = 0.05
+"""For a server that has been silent before: enough to notice that it is back."""
 _FRESH_FOR = 30.0
 _PROBING_SHARE = 0.01
 """Questions that fail are asked again, but take at most this share of the time."""
+
+_log = logging.getLogger(__name__)
 
 
 class ServerSpec(NamedTuple):
@@ -46,6 +55,9 @@ class ServerTracker:
         self._adapter = ADAPTERS[spec.provider] if isinstance(spec.provider, str) else spec.provider
         self.places = places_to_look(spec.base_url, self._adapter)
         self._confirmed: Server | None = None
+        self._template: tuple[str, frozenset[PromptPart]] | None = None
+        """The id of the template that was last checked, and what it drops."""
+        self._overflowed_at: int | None = None
         self._discovery_tried = False
         self._fresh_until = 0.0
         self._refreshing = Limiter(1)
@@ -59,22 +71,43 @@ class ServerTracker:
         if self._discovery_tried and not again:
             return
         self._discovery_tried = True
-        seen: list[Server] = []
+        places, wait = self._worth_waiting_for()
+        seen: list[Server | None] = []
 
         def look() -> None:
-            # The user's key function may raise anything, and will do so again in the first call.
-            with contextlib.suppress(Exception):
-                looking = find(
-                    BLOCKING, client_settings, self.places, self._adapter, self._spec.model
-                )
-                seen.append(run_blocking(looking)[0])
+            seen.append(run_blocking(self._look(BLOCKING, client_settings, places)))
 
         # Only a thread can walk away from a name lookup or a key function that hangs.
         thread = threading.Thread(target=look, name="gateway-discovery", daemon=True)
         thread.start()
-        thread.join(BRIEF_DISCOVERY_TIMEOUT)
+        thread.join(wait)
+        self._adopt(seen[0] if seen else None)
+
+    async def discover(self, io: Io, client_settings: ClientSettings) -> None:
+        """Do the same from an event loop, unless the server has been found."""
+        if self.found:
+            return
+        self._discovery_tried = True
+        places, wait = self._worth_waiting_for()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                self._adopt(await self._look(io, client_settings, places))
+
+    def _worth_waiting_for(self) -> tuple[list[Address], float]:
+        heard = [place for place in self.places if not is_silent(place)]
+        return (heard, BRIEF_DISCOVERY_TIMEOUT) if heard else (self.places, _GLANCE_TIMEOUT)
+
+    async def _look(
+        self, io: Io, client_settings: ClientSettings, places: list[Address]
+    ) -> Server | None:
+        # The user's key function may raise anything, and will do so again in the first call.
+        with contextlib.suppress(Exception):
+            return (await find(io, client_settings, places, self._adapter, self._spec.model))[0]
+        return None
+
+    def _adopt(self, seen: Server | None) -> None:
         if seen and self._confirmed is None:
-            self.server, self.found = self._declared(seen[0]), True
+            self.server, self.found = self._declared(seen), True
 
     async def ready(
         self, io: Io, client_settings: ClientSettings, extra_body: Mapping[str, Any]
@@ -105,23 +138,48 @@ class ServerTracker:
         fresh_for = _FRESH_FOR if answered else (monotonic() - began) / _PROBING_SHARE
         if not answered and self.found:
             seen = self.server
+        if earlier is None and not seen.address.named:
+            _warn_of_unsent_secrets(client_settings, seen.address)
         if answered or earlier is None:
             self.server, self.found = self._declared(seen), True
             prober = Prober(io, client_settings, seen.address)
             info = await prober.run(seen.adapter.describe_loaded(self.server.info, extra_body))
+            await self._check_template(prober, seen.adapter, info, extra_body)
             self.server = self._confirmed = replace(self.server, info=self._capable(info))
         self._fresh_until = monotonic() + fresh_for
+
+    async def _check_template(
+        self, prober: Prober, adapter: Adapter, info: ModelInfo, extra_body: Mapping[str, Any]
+    ) -> None:
+        known = self._template and self._template[0] == info.template_id
+        if info.template_id is None or (known and info.template_id):
+            return
+        try:
+            dropped = await prober.run(find_dropped(adapter, info, extra_body))
+        except Failure as failure:
+            # The server may refuse only the test conversation, so the call gets its own try.
+            if failure.status is None:
+                raise
+            return
+        if dropped is not None:
+            if dropped and not known:
+                _log.warning("The template of %r drops: %s", info.id, ", ".join(sorted(dropped)))
+            self._template = info.template_id, dropped
 
     def _declared(self, server: Server) -> Server:
         """Lay the user's settings, and what earlier calls taught, over what the server says."""
         info, earlier = server.info, self._confirmed.info if self._confirmed else None
         if earlier:
-            unsaid = earlier.window if info.loaded is None else None
-            info = replace(info, refused=earlier.refused, window=info.window or unsaid)
+            info = replace(info, refused=earlier.refused)
+        if self._overflowed_at and info.loaded is None:
+            # A gateway lists what it was told, and only an overflow shows what is loaded.
+            info = replace(info, window=self._overflowed_at)
         info = server.adapter.choose_window(info, self._spec.context_window, earlier)
         return replace(server, info=self._capable(info))
 
     def _capable(self, info: ModelInfo) -> ModelInfo:
+        if self._template and self._template[0] == info.template_id:
+            info = allow_for(info, self._template[1])
         if self._spec.capabilities is None:
             return info
         declared = self._spec.capabilities.model_dump(exclude_none=True)
@@ -139,11 +197,13 @@ class ServerTracker:
     def learn_from(self, failure: Failure) -> None:
         """Update what is known after a failed request."""
         if failure.kind == "overflow" and failure.window:
+            self._overflowed_at = failure.window
             wanted = self._spec.context_window or failure.window
             self._update(replace(self.server.info, window=min(wanted, failure.window)))
         elif failure.kind in ("connection", "incomplete", "loading"):
             # The server may come back as another build, with another window.
-            self._confirmed, self.experience = None, self._no_experience()
+            self._confirmed = self._template = self._overflowed_at = None
+            self.experience = self._no_experience()
             self.expire()
         elif failure.kind in ("model_not_found", "bad_reply", "auth", "server"):
             self.expire()
@@ -155,6 +215,14 @@ class ServerTracker:
     def _update(self, info: ModelInfo) -> None:
         self.server = replace(self.server, info=info)
         self._confirmed = self._confirmed and self.server
+
+
+def _warn_of_unsent_secrets(client_settings: ClientSettings, address: Address) -> None:
+    if client_settings.api_key or client_settings.headers:
+        _log.warning(
+            'api_key and headers are not sent to a port that was guessed. Pass base_url="%s".',
+            address,
+        )
 
 
 class ServerTrackers(dict[ServerSpec, ServerTracker]):

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,9 @@ class Address:
     query: str = field(default="", repr=False)
     credentials: tuple[str, str] | None = field(default=None, repr=False)
     guessed: bool = field(default=False, compare=False)
-    """The port is ours, not the user's, so whatever answers there gets no secret unasked."""
+    """One of several places to try, where no server with the model has been found yet."""
+    named: bool = field(default=True, compare=False)
+    """The user chose this port. No other is sent a key or a header, whatever answers there."""
 
     def __str__(self) -> str:
         return self._origin + self.prefix
@@ -69,17 +71,7 @@ def parse_address(text: str, ports: Sequence[int] = ()) -> list[Address]:
         text = f":{text}"
     elif ":" in text and _ip(text):
         text = f"[{text}]"
-    try:
-        url = urlsplit(text if has_scheme else f"//{text}")
-        port = url.port
-        host = (url.hostname or "").encode("idna").decode()
-    except ValueError:
-        raise ValueError(f"The server's URL has a bad host or port. {_EXAMPLE}") from None
-    scheme = url.scheme or ("https" if port == 443 else "http")
-    if scheme not in _SCHEME_PORTS:
-        raise ValueError(f"The server's URL must start with http:// or https://. {_EXAMPLE}")
-    if not (host or port) or not (_ip(host) or re.fullmatch(r"[\w.-]*", host)):
-        raise ValueError(f"The server's URL has no valid host. {_EXAMPLE}")
+    scheme, host, port, url = _split(text if has_scheme else f"//{text}")
     address = Address(
         scheme,
         _BIND_ADDRESSES.get(host, host),
@@ -95,9 +87,35 @@ def parse_address(text: str, ports: Sequence[int] = ()) -> list[Address]:
     ]
 
 
+def _split(text: str) -> tuple[str, str, int | None, SplitResult]:
+    """Return a URL's checked scheme, host and port, and all of its parts."""
+    try:
+        url = urlsplit(text)
+        # A `/`, `?` or `#` in a password ends the host early, so the rest would be read as a path.
+        misread = "@" in url.path + url.query + url.fragment
+        port = None if misread else url.port
+        host = "" if misread else (url.hostname or "").encode("idna").decode()
+    except ValueError:
+        raise ValueError(f"The server's URL has a bad host or port. {_EXAMPLE}") from None
+    if misread:
+        raise ValueError(
+            "The server's URL has an @ after a /, ? or #, so its host is unclear. Percent-encode"
+            f" those in a password (%2F, %3F, %23), and @ in a path or query (%40). {_EXAMPLE}"
+        )
+    scheme = url.scheme or ("https" if port == 443 else "http")
+    if scheme not in _SCHEME_PORTS:
+        raise ValueError(f"The server's URL must start with http:// or https://. {_EXAMPLE}")
+    if not (host or port) or not (_ip(host) or re.fullmatch(r"[\w.-]*", host)):
+        raise ValueError(f"The server's URL has no valid host. {_EXAMPLE}")
+    return scheme, host, port, url
+
+
 def _guess_ports(address: Address, ports: Sequence[int]) -> list[Address]:
-    guesses = [replace(address, port=port, guessed=len(ports) > 1) for port in ports]
-    if len(ports) == 1 or address.is_loopback or _ip(address.host):
+    if len(ports) == 1:
+        return [replace(address, port=ports[0])]
+    anonymous = replace(address, query="", credentials=None, guessed=True, named=False)
+    guesses = [replace(anonymous, port=port) for port in ports]
+    if address.is_loopback or _ip(address.host):
         return guesses or [address]
     return [replace(address, scheme="https", port=443), *guesses]
 

@@ -76,6 +76,21 @@ _CAUSES: dict[Kind, str] = {
     "timeout": "the server gave up waiting",
 }
 
+# Each of Ollama's parsers fails a reply in words of its own, which gateways relay:
+# https://github.com/ollama/ollama/issues/13820, https://github.com/ollama/ollama/pull/17250
+_OLLAMA_PARSERS = (
+    r"tool '.{0,200}' not found"
+    r"|(incomplete|invalid|empty) (\w+ )?(tool|function) (call|name)"
+    r"|failed to parse (xml|arguments|value for|(\w+ ){1,2}tool call|(\w+ )?function call)"
+    r"|expected (element type <|'.{1,5}' (in tool call|prefix))"
+)
+
+# llama.cpp's slots share one cache, and every request in it fails when it is full:
+# https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/1757
+_SHARED_WINDOW = r"context size has been exceeded"
+_WINDOW_WAS_FULL = "the context window, which parallel requests share, was full"
+_FILLS_WINDOW = 0.75
+
 # The first match wins, whatever the status. Unparsed output is quoted in its error and could hold
 # any of the later phrases, so it comes first.
 _WORDINGS: tuple[tuple[Kind, str], ...] = (
@@ -92,12 +107,14 @@ _WORDINGS: tuple[tuple[Kind, str], ...] = (
         r"|maximum context length|exceed_context_size|context_length_exceeded"
         r"|contextwindowexceeded|prompt (is )?too long|greater than max_model_len"
         r"|trying to keep the first|tokens to keep from the initial prompt"
-        r"|cannot truncate prompt with n_keep|context (the )?overflow",
+        r"|cannot truncate prompt with n_keep|context (the )?overflow"
+        r"|`inputs` (tokens \+ `max_new_tokens` must be <=|must have less than)",
     ),
+    ("server", _SHARED_WINDOW),
     ("loading", r"(?<!error )loading model|model is (still |currently )?loading"),
     (
         "model_not_found",
-        r"model_not_found|no models loaded|invalid model (name|identifier)"
+        r"model_not_found|no models loaded|invalid model (name|identifier)|repository not found"
         r"|\bmodel:? (\S+ |[\"'`].{1,300}?[\"'`] )?(is |was )?(not found|does not exist)",
     ),
     ("auth", r"invalid_api_key|authentication_error|invalid api key"),
@@ -113,7 +130,14 @@ _WORDINGS: tuple[tuple[Kind, str], ...] = (
 
 _WINDOW = (
     r"(?:n_ctx|max_model_len|maximum context length|maximum model length|context size"
-    r"|context length of only|model's context length)(?: is| of)?[\s=:(\"\\]*(\d{3,9})\b"
+    r"|context length of only|model's context length|`max_new_tokens` must be <="
+    r"|`inputs` must have less than)(?: is| of)?[\s=:(\"\\]*(\d{3,9})\b"
+)
+
+# A 404 in JSON with none of these words is about the request: mlx-lm 0.32 answers so whenever it
+# cannot load the model or apply its template.
+_NO_ROUTE = (
+    r"^\W*(\w+\W+){0,2}not.?found|\b(route|endpoint|url|handler|404)\b|unknown path|/v1/|/api/"
 )
 
 _BY_STATUS: dict[int, Kind] = {
@@ -158,20 +182,44 @@ def read_failure(status: int, body: bytes | str) -> Failure:
     message, labels, code = _unwrap(text)
     if status < 400 and code is not None:
         status = code
-    searched = f"{labels} {message[:_READ_AT_MOST]}"
-    by_status = _BY_STATUS.get(status, "invalid_request" if 400 <= status < 500 else "server")
-    kind = by_status
-    if by_status not in ("auth", "rate_limit"):
+    searched = f"{message[:_READ_AT_MOST]} {labels}"
+    kind = _kind_by_status(status, text, message)
+    if kind == "server" and re.search(_OLLAMA_PARSERS, searched, re.I):
+        kind = "bad_output"
+    elif kind not in ("auth", "rate_limit"):
         worded = (kind for kind, wording in _WORDINGS if re.search(wording, searched, re.I))
-        kind = next(worded, by_status)
+        kind = next(worded, kind)
     window = re.search(_WINDOW, searched, re.I) if kind == "overflow" else None
-    return Failure(
+    failure = Failure(
         kind,
         _CAUSES[kind],
         detail=message,
         status=status,
         window=int(window[1]) if window else None,
     )
+    if kind == "server" and re.search(_SHARED_WINDOW, searched, re.I):
+        failure.cause = _WINDOW_WAS_FULL
+        failure.advice = "Set max_concurrency and max_tokens, or give the model a larger window."
+    elif status == 403 and not text.strip():
+        # It is then not even recognised: https://github.com/ollama/ollama/issues/3269
+        failure.advice = (
+            "Ollama answers so when a proxy or tunnel forwards its own Host header: have it send"
+            " `Host: localhost`. On another server, check that the key may use this model."
+        )
+    return failure
+
+
+def blame_prompt(failure: Failure, share_of_window: float) -> Failure:
+    """Turn a full shared window into an overflow, if this prompt alone takes most of it."""
+    if failure.cause != _WINDOW_WAS_FULL or share_of_window < _FILLS_WINDOW:
+        return failure
+    return Failure("overflow", _CAUSES["overflow"], detail=failure.detail, status=failure.status)
+
+
+def _kind_by_status(status: int, body: str, message: str) -> Kind:
+    if status == 404 and message != body and not re.search(_NO_ROUTE, message[:2_000], re.I):
+        return "invalid_request"
+    return _BY_STATUS.get(status, "invalid_request" if 400 <= status < 500 else "server")
 
 
 def _unwrap(text: str) -> tuple[str, str, int | None]:

@@ -27,6 +27,10 @@ PASSING_REFUSALS = frozenset[Feature](
 )
 """These turn down one value, not the feature, so they are not remembered."""
 
+PromptPart = Literal[
+    "system prompt", "tools", "earlier calls", "calls beside text", "tool results", "conversation"
+]
+
 
 @dataclass(frozen=True, slots=True)
 class ModelInfo:
@@ -49,12 +53,20 @@ class ModelInfo:
     may_truncate: bool = False
     """The server may cut a long prompt without saying so."""
     rivals: tuple[str, ...] = ()
-    """For a model that is not listed: those that are, and might answer in its place."""
+    """For a model that is not listed: those that are, to suggest if the server refuses it."""
     refused: frozenset[Feature] = frozenset()
     """What the server has turned down, so that requests now do without it."""
     thinks_by_default: bool | None = None
     """Whether it thinks when a request does not say."""
     replays_calls: bool | None = None
     """False: the template lists tools, but drops earlier calls, so they go in as text."""
+    replays_calls_beside_text: bool | None = None
+    """False: it drops only the calls of a message that also holds text."""
     shows_results: bool | None = None
     """False: the template drops messages of the tool role, so results go in as the user's."""
+    template_id: str | None = None
+    """Changes with the chat template; empty if nothing does. None: the server cannot render it."""
+    dropped: frozenset[PromptPart] = frozenset()
+    """What the template was seen to lose. Requests make up for each, except `conversation`."""
+    default_sampling: tuple[tuple[str, float], ...] = ()
+    """Sent unless the user sets them, as the server's own defaults would spoil replies."""

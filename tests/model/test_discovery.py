@@ -110,11 +110,10 @@ def test_a_gateway_decides_about_a_name_that_it_does_not_list():
     with FakeServer("openai-compatible") as server:
         model = server.chat_model(model="alias")
         stand_in = Say("Hi.").render({"model": "qwen3:8b"}, native=False)
-        server.reply(Say("Hi."), error(404, "The model `alias` does not exist"), stand_in)
-        assert model.invoke("hi").text == "Hi."
-        for _ in range(2):
-            with pytest.raises(ModelNotFoundError, match="closest names: qwen3:8b"):
-                model.invoke("hi")
+        server.reply(stand_in, error(404, "The model `alias` does not exist"))
+        assert model.invoke("hi").response_metadata["server_model"] == "qwen3:8b"
+        with pytest.raises(ModelNotFoundError, match="closest names: qwen3:8b"):
+            model.invoke("hi")
 
 
 def test_a_server_that_starts_later_settles_the_window():
@@ -195,11 +194,3 @@ def test_a_llama_server_router_loads_the_model_only_for_a_call():
         model.bind_tools([{"name": "ls", "description": "List."}]).invoke("hi")
         assert model.profile["max_input_tokens"] == 4_096
         assert "tools" not in server.chats[0]
-
-
-@pytest.mark.parametrize("renders_tools", [True, False])
-def test_a_vllm_template_that_drops_tools_is_found_by_counting(fake, renders_tools):
-    fake.routes["/version"] = {"version": "0.32.0"}
-    fake.routes["/tokenize"] = lambda body: {"count": 9 + (renders_tools and "tools" in body)}
-    fake.chat_model().bind_tools([{"name": "ls", "description": "List."}]).invoke("hi")
-    assert ("tools" in fake.chats[0]) == renders_tools

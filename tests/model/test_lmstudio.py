@@ -62,7 +62,7 @@ def test_an_empty_success_for_a_long_prompt_is_an_overflow(studio):
 
 
 def test_an_error_event_inside_a_200(studio):
-    frame = 'event: error\ndata: {"error": {"message": "Context size has been exceeded."}}\n\n'
+    frame = 'event: error\ndata: {"error": {"message": "The prompt is too long."}}\n\n'
     with pytest.raises(ContextOverflowError):
         list(studio.reply(Raw([frame], content_type=SSE)).chat_model().stream("hi"))
 

@@ -42,11 +42,17 @@ class Adapter(ABC):
     title: ClassVar[str] = "the server"
     """How error messages name it."""
     ports: ClassVar[tuple[int, ...]] = ()
+    host_variable: ClassVar[str | None] = None
+    """The environment variable in which its own clients look for its address."""
+    version_route: ClassVar[tuple[str, str] | None] = None
+    """The route that tells the server's version, and the key in its reply."""
     chat_route: ClassVar[str] = "/v1/chat/completions"
     advice: ClassVar[Mapping[str, str]] = {}
-    """What to try on this server, by kind of failure."""
+    """What to try on this server, by kind of failure, and for a `template` that drops messages."""
     refusals: ClassVar[Mapping[Feature, str]] = {}
     """For each feature that requests can do without, a pattern for the error that refuses it."""
+    stream_error_fields: ClassVar[tuple[str, ...]] = ()
+    """The starts of lines that report a failure in a stream, beyond the standard's."""
     enforces_tool_choice: ClassVar[bool] = True
     forces_calls_by: ClassVar[tuple[Literal["tool_choice", "grammar"], ...]] = ("tool_choice",)
     """What makes a call start at once: `required`, or an output format beside the tool list."""
@@ -56,7 +62,7 @@ class Adapter(ABC):
     """It answers hundreds at once, so `invoke` spares the client a stream until one is needed."""
     enforces_budget: ClassVar[bool] = False
     hangs_if_left_mid_token: ClassVar[bool] = False
-    """A very fast stream that is over its budget is then read to its end, not closed."""
+    """A stream that is left during a burst of tokens is then drained in the background first."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -96,6 +102,10 @@ class Adapter(ABC):
         # A declared window cannot make a loaded one larger.
         return replace(info, window=min(wanted, info.window or wanted))
 
+    def window_in(self, extra_body: Mapping[str, Any]) -> int | None:
+        """Return the window that the user's own request fields ask for, if any."""
+        return None
+
     def provisional_window(self, info: ModelInfo) -> int:
         """Return the window to report while the real one is unknown."""
         return min(PROVISIONAL_WINDOW, info.max_window or PROVISIONAL_WINDOW)
@@ -108,6 +118,26 @@ class Adapter(ABC):
     @abstractmethod
     def build_body(self, request: ChatRequest, info: ModelInfo) -> Json:
         """Return the JSON body of a request whose history already suits the template."""
+
+    def place_extra(self, extra_body: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return the user's own fields where the server reads them, or raise a `Failure`."""
+        if extra_body.get("n") not in (None, 1):
+            raise Failure(
+                "invalid_request",
+                "extra_body asks for several answers with 'n', and a message holds one",
+                advice="Use model.batch([prompt] * n).",
+            )
+        return extra_body
+
+    def refuse_lost_turns(self, request: ChatRequest, info: ModelInfo) -> None:
+        """Raise for more than a lone message, if the template cannot hold a conversation."""
+        if "conversation" in info.dropped and len(request.turns) > 1:
+            raise Failure(
+                "invalid_request",
+                "the model has no chat template that keeps a system prompt, tools and history,"
+                " so it would not see the whole request",
+                advice=self.advice.get("template", "Give the server the model's chat template."),
+            )
 
     @abstractmethod
     def read_frame(self, payload: Json) -> Frame:
@@ -124,10 +154,8 @@ class Adapter(ABC):
         """Classify an error body or an error event."""
         return read_failure(status, body)
 
-    def check_answerer(self, info: ModelInfo, answered_by: str) -> None:
+    def check_answerer(self, info: ModelInfo, answered_by: str) -> None:  # noqa: B027
         """Raise a `Failure` if a reply's `model` shows that another model stood in."""
-        if answered_by in info.rivals and not answered_by.startswith(info.id):
-            raise missing_model(info.id, info.rivals)
 
     def read_durations(self, timings: Json) -> dict[str, float]:
         """Return a frame's `timings` as seconds of `load`, `prompt` and `generation`, if given."""

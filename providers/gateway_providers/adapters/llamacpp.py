@@ -20,11 +20,14 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
 
     name = "llamacpp"
     title = "llama-server"
+    owner = "llamacpp"
     ports = (9931, 8080)
+    version_route = ("/props", "build_info")
     routes_unlisted_models = False
     advice: ClassVar[Mapping[str, str]] = {
         "overflow": "Shorten the prompt, or start llama-server with a larger --ctx-size.",
         "model_not_found": "Use a listed name, or start llama-server with --alias.",
+        "template": "Start llama-server with --jinja and --chat-template-file.",
     }
     # b9222's grammar for `required` lets the model talk until the token limit before it calls:
     # https://github.com/ggml-org/llama.cpp/issues/27217
@@ -33,10 +36,6 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
     budget_fields = ("reasoning_budget_tokens", "thinking_budget_tokens")
     reasoning_fields = ("reasoning_content",)
     renamed: ClassVar[Mapping[str, str]] = {}
-
-    def recognise(self) -> Probing[bool]:
-        rows = (yield Probe("/v1/models")).rows("data") or ()
-        return any(row.get("owned_by") == "llamacpp" for row in rows)
 
     def read_model(self, row: Json) -> ModelInfo:
         file_name = _file_name(row["id"])
@@ -57,24 +56,7 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
             props = (
                 yield Probe(f"/props?{urlencode({'model': info.id, 'autoload': 'false'})}")
             ).body
-        if "default_generation_settings" not in props:
-            return info
-        template = str(props.get("chat_template") or "")
-        caps = props.get("chat_template_caps")
-        family = family_of(info.id, _file_name(str(props.get("model_path"))), template=template)
-        if dig(caps, "supports_system_role") is False:
-            family = replace(family, system_role=False)
-        # llama-server drops tools in silence when the template has none.
-        tools = dig(caps, "supports_tools") if caps else ("tools" in template if template else None)
-        return replace(
-            info,
-            window=count(dig(props, "default_generation_settings", "n_ctx")) or info.window,
-            tools=tools,
-            replays_calls=dig(caps, "supports_tool_calls"),
-            vision=dig(props, "modalities", "vision"),
-            thinking=True if re.search("think|reasoning", template, re.IGNORECASE) else None,
-            family=family,
-        )
+        return read_props(info, props)
 
     def describe_loaded(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
         if info.loaded is not False:
@@ -102,6 +84,29 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
 
     def tokenize(self, model: str, text: str) -> Probing[list[int] | None]:
         return (yield Probe("/tokenize", {"model": model, "content": text})).token_ids()
+
+
+def read_props(info: ModelInfo, props: Json) -> ModelInfo:
+    """Add what `/props` says of a loaded model."""
+    if "default_generation_settings" not in props:
+        return info
+    template = str(props.get("chat_template") or "")
+    caps = props.get("chat_template_caps")
+    family = family_of(info.id, _file_name(str(props.get("model_path"))), template=template)
+    if dig(caps, "supports_system_role") is False:
+        family = replace(family, system_role=False)
+    # llama-server b9222 drops tools in silence when the template has none.
+    tools = dig(caps, "supports_tools") if caps else ("tools" in template if template else None)
+    return replace(
+        info,
+        window=count(dig(props, "default_generation_settings", "n_ctx")) or info.window,
+        tools=tools,
+        replays_calls=dig(caps, "supports_tool_calls"),
+        vision=dig(props, "modalities", "vision"),
+        thinking=True if re.search("think|reasoning", template, re.IGNORECASE) else None,
+        family=family,
+        template_id=template or None,
+    )
 
 
 def _file_name(path: str) -> str:

@@ -6,15 +6,20 @@ from dataclasses import replace
 from typing import ClassVar
 
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
-from gateway_providers.encoding.schemas import for_grammar
+from gateway_providers.encoding.schemas import for_grammar, for_lmstudio
 from gateway_providers.failures import Failure, missing_model
 from gateway_providers.families import family_of, nearest_effort
-from gateway_providers.json_values import count, dig, objects, seconds
+from gateway_providers.json_values import count, dig, objects
 from gateway_providers.model_info import ModelInfo
 from gateway_providers.probes import Probe, Probing
-from gateway_providers.request import ChatRequest, Json, OutputFormat
+from gateway_providers.request import ChatRequest, Json, OutputFormat, Tool
 
 _NOT_FOR_CHAT = ("embedding", "embeddings")
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh")
+# 0.4 reports as a 400 that another client's load has evicted the model, or that it has crashed:
+# https://github.com/charmbracelet/crush/issues/2546
+# https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/1347
+_PASSING = r"model (is |was |has been )?unloaded|operation cancell?ed|model has crashed"
 
 
 class LmStudioAdapter(OpenAICompatibleAdapter):
@@ -24,7 +29,6 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
     title = "LM Studio"
     ports = (1234,)
     routes_unlisted_models = False
-    fetches_images = False
     advice: ClassVar[Mapping[str, str]] = {
         "overflow": "Shorten the prompt, or load the model with a larger Context Length.",
         "model_not_found": "Use a name that `lms ls` shows, or download it with `lms get`.",
@@ -57,23 +61,29 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
         return replace(info, may_truncate=True)
 
     def check_answerer(self, info: ModelInfo, answered_by: str) -> None:
+        # 0.3.14 answers a wrong name with the one model that is loaded:
+        # https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/619
         asked = {_bare_name(name) for name in (info.id, *info.aliases)}
         if _bare_name(answered_by) not in asked:
             raise missing_model(info.id, [answered_by])
 
     def read_failure(self, status: int, body: bytes | str) -> Failure:
         failure = super().read_failure(status, body)
-        # On llama-server these words mean a shared pool that frees up again; here they do not.
-        if "context size has been exceeded" in failure.detail.lower():
-            cause = "the request does not fit the context window"
-            return Failure("overflow", cause, detail=failure.detail, status=failure.status)
+        if failure.kind == "invalid_request" and re.search(_PASSING, failure.detail[:2_000], re.I):
+            cause = "the model was unloaded, or crashed"
+            advice = (
+                "Load it with `lms load`, so that it is not evicted, and check the free memory."
+            )
+            return Failure(
+                "server", cause, advice=advice, detail=failure.detail, status=failure.status
+            )
         return failure
-
-    def read_durations(self, timings: Json) -> dict[str, float]:
-        return seconds(timings, 1, prompt="time_to_first_token", generation="generation_time")
 
     def write_schema(self, schema: Json) -> Json:
         return for_grammar(schema)
+
+    def write_tool(self, tool: Tool) -> Json:
+        return super().write_tool(replace(tool, parameters=for_lmstudio(tool.parameters)))
 
     def write_output(self, output: OutputFormat) -> Json:
         # `json_object` is a 400.
@@ -84,7 +94,7 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
         if "effort" in info.refused or info.thinking is False:
             return {}
         effort = "medium" if request.reasoning is True else request.reasoning or "none"
-        return {"reasoning_effort": nearest_effort(effort, info.family.effort_levels)}
+        return {"reasoning_effort": nearest_effort(effort, info.family.effort_levels or _EFFORTS)}
 
 
 def _is_for_chat(row: Json, id_field: str) -> bool:
@@ -93,8 +103,10 @@ def _is_for_chat(row: Json, id_field: str) -> bool:
 
 def _instances(row: Json) -> Iterator[ModelInfo]:
     """Yield a model, and each copy that is loaded under another name with a window of its own."""
-    yield _read_v1(row)
-    for instance in objects(row.get("loaded_instances")):
+    instances = objects(row.get("loaded_instances"))
+    addressed = [instance for instance in instances if instance.get("id") == row["key"]]
+    yield _read_v1({**row, "loaded_instances": addressed or instances})
+    for instance in instances:
         if isinstance(name := instance.get("id"), str) and name != row["key"]:
             alone = _read_v1({**row, "loaded_instances": [instance]})
             yield replace(alone, id=name, aliases=(row["key"],))

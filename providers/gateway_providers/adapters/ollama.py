@@ -1,42 +1,40 @@
 """Ollama's native API. Its `/v1` can neither set the window nor refuse a long prompt."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import IMAGE_REFUSALS, Adapter
+from gateway_providers.adapters.base import IMAGE_REFUSALS
+from gateway_providers.adapters.ollama_discovery import NEVER_CUT, OllamaDiscovery
 from gateway_providers.adapters.openai import read_call
 from gateway_providers.encoding.schemas import for_grammar, for_ollama
 from gateway_providers.failures import Failure
-from gateway_providers.families import family_of, nearest_effort
+from gateway_providers.families import nearest_effort
 from gateway_providers.json_values import count, dig, seconds
 from gateway_providers.model_info import Feature, ModelInfo
 from gateway_providers.probes import Probe, Probing
 from gateway_providers.reply import Frame, Usage
 from gateway_providers.request import ChatRequest, Image, Json, Turn
 
-FALLBACK_WINDOW = 4_096
-"""What Ollama loads when nobody has chosen. A deep agent's first turn nearly fills it."""
-AGENT_WINDOW = 16_384
-
-# Left on, these drop old messages and tokens in silence. A changed `shift` reloads the model.
-_NEVER_CUT = {"truncate": False, "shift": False}
 _TIMINGS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_duration")
+_OPTION_NAMES = {"max_tokens": "num_predict", "repetition_penalty": "repeat_penalty"}
 _EFFORTS = ("low", "medium", "high")
 
 
-class OllamaAdapter(Adapter):
+class OllamaAdapter(OllamaDiscovery):
     """Ollama, the one server where a request chooses the window."""
 
     name = "ollama"
     title = "Ollama"
     ports = (11434,)
+    host_variable = "OLLAMA_HOST"
+    version_route = ("/api/version", "version")
     chat_route = "/api/chat"
     advice: ClassVar[Mapping[str, str]] = {
         "overflow": "Shorten the prompt, or pass a larger context_window.",
         "model_not_found": "Use a name that `ollama list` shows, or fetch it with `ollama pull`.",
         "connection": "Start it with `ollama serve`, or check base_url and OLLAMA_HOST.",
+        "template": "Add a TEMPLATE to its Modelfile and run `ollama create` again, pull the model"
+        " from Ollama's library, or serve the GGUF with llama-server, which uses the file's own.",
     }
     refusals: ClassVar[Mapping[Feature, str]] = {
         "tools": r"does not support tools",
@@ -45,100 +43,32 @@ class OllamaAdapter(Adapter):
         **IMAGE_REFUSALS,
     }
     fetches_images = False
+    request_fields: ClassVar[frozenset[str]] = frozenset(
+        ("model", "runner", "messages", "stream", "format", "keep_alive", "tools", "options")
+    ) | {"think", "truncate", "shift", "logprobs", "top_logprobs"}
+    """What `/api/chat` reads at the top of a request. It ignores the rest without a word."""
+    option_fields: ClassVar[frozenset[str]] = frozenset(
+        ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread", "num_keep")
+    ).union(
+        ("seed", "num_predict", "draft_num_predict", "temperature", "top_k", "top_p", "min_p"),
+        ("typical_p", "repeat_last_n", "repeat_penalty", "presence_penalty", "frequency_penalty"),
+        ("stop",),
+    )
+    """What it reads under `options`."""
     enforces_tool_choice = False
     forces_calls_by = ("grammar",)
-    # 0.24 never frees the model's slot if the client leaves while a token waits to be written.
+    # 0.24 never frees the model's slot if the client leaves while a token waits to be written:
+    # https://github.com/ollama/ollama/issues/17131
     hangs_if_left_mid_token = True
 
-    def recognise(self) -> Probing[bool]:
-        return isinstance((yield Probe("/api/version")).body.get("version"), str)
-
-    def list_models(self) -> Probing[list[ModelInfo] | None]:
-        rows = (yield Probe("/api/tags")).rows("models")
-        if rows is None:
-            return None
-        return [
-            ModelInfo(name, family=family_of(name), remote=bool(row.get("remote_host")))
-            for row in rows
-            if isinstance(name := row.get("name") or row.get("model"), str)
-        ]
-
-    def match(self, model: str, listed: Sequence[ModelInfo]) -> ModelInfo | None:
-        return next((info for info in listed if _full_name(info.id) == _full_name(model)), None)
-
-    def describe(self, info: ModelInfo) -> Probing[ModelInfo]:
-        shown = (yield Probe("/api/show", {"model": info.id})).body
-        architecture = str(dig(shown, "model_info", "general.architecture") or "")
-        family = family_of(info.id, architecture)
-        if isinstance(capabilities := shown.get("capabilities"), list):
-            thinking = "thinking" in capabilities
-            info = replace(
-                info,
-                tools="tools" in capabilities,
-                vision="vision" in capabilities,
-                thinking=thinking or (None if family.opens_reasoning else False),
-            )
-            # With that capability, Ollama splits off the reasoning itself.
-            family = replace(family, opens_reasoning=family.opens_reasoning and not thinking)
-        in_modelfile = re.search(r"^num_ctx\s+(\d+)", str(shown.get("parameters")), re.MULTILINE)
-        version = re.findall(r"\d{1,9}", str((yield Probe("/api/version")).body.get("version")))
-        loaded, window = yield from _running(info.id)
-        return replace(
-            info,
-            window=window,
-            max_window=count(dig(shown, "model_info", f"{architecture}.context_length")),
-            requested_window=int(in_modelfile[1]) if in_modelfile else None,
-            loaded=loaded,
-            remote=info.remote or bool(shown.get("remote_host")),
-            family=family,
-            # Older releases ignore `truncate`. A build from source calls itself 0.0.0.
-            may_truncate=[0, 0, 0] < [int(part) for part in version[:3]] < [0, 12, 6],
-        )
-
-    def choose_window(
-        self, info: ModelInfo, wanted: int | None, earlier: ModelInfo | None
-    ) -> ModelInfo:
-        if info.remote:
-            return replace(info, window=wanted or info.max_window)
-        if chosen := wanted or info.requested_window or (earlier and earlier.requested_window):
-            return _requesting(info, chosen)
-        if earlier and earlier.window:
-            # Another size means a restart with a new setting, or another client. A load tells.
-            unchanged = info.window in (None, earlier.window)
-            return replace(info, window=earlier.window if unchanged else None)
-        if info.window and (info.window > FALLBACK_WINDOW or info.window == info.max_window):
-            # Naming what is loaded avoids a reload, whoever loaded it.
-            return _requesting(info, info.window)
-        # A smaller one is either the server's setting or another client's. Only a load tells.
-        return replace(info, window=None)
-
-    def provisional_window(self, info: ModelInfo) -> int:
-        return min(AGENT_WINDOW, info.max_window or AGENT_WINDOW)
-
-    def describe_loaded(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
-        if info.window or info.loaded is None or info.remote:
-            return info
-        # The server's own window shows only once a model is loaded with it.
-        same_runner = {
-            key: extra_body[key] for key in ("options", "keep_alive") if key in extra_body
-        }
-        # What is loaded is most likely another client's fallback, and our `shift` would reload it.
-        shift = {} if info.loaded else _NEVER_CUT
-        load = {"model": info.id, "messages": [], "stream": False, **shift, **same_runner}
-        yield Probe(self.chat_route, load, loads_model=True)
-        _, window = yield from _running(info.id)
-        info = replace(info, loaded=True, window=window)
-        if window and window != FALLBACK_WINDOW:
-            return info
-        return _requesting(info, AGENT_WINDOW)
-
     def build_body(self, request: ChatRequest, info: ModelInfo) -> Json:
-        options = dict(request.sampling)
+        self.refuse_lost_turns(request, info)
+        options = dict(info.default_sampling, **request.sampling)
         body: Json = {
             "model": request.model,
             "messages": [_write_turn(turn) for turn in request.turns],
             "stream": request.stream,
-            **_NEVER_CUT,
+            **NEVER_CUT,
             **{key: options.pop(key) for key in ("logprobs", "top_logprobs") if key in options},
             "options": options,
         }
@@ -164,6 +94,25 @@ class OllamaAdapter(Adapter):
         if request.reasoning is not None and "thinking_switch" not in info.refused:
             body["think"] = _think(request.reasoning, info)
         return body
+
+    def place_extra(self, extra_body: Mapping[str, Any]) -> Mapping[str, Any]:
+        extra = super().place_extra(extra_body)
+        # Go reads the top level's names in any letter case, but not those of the options.
+        placed = {name: extra[name] for name in extra if name.lower() in self.request_fields}
+        loose = {name: extra[name] for name in extra if name not in placed and name != "n"}
+        nested = extra.get("options")
+        given = {**nested, **loose} if isinstance(nested, Mapping) else loose
+        options = {_OPTION_NAMES.get(name, name): value for name, value in given.items()}
+        if unread := sorted(options.keys() - self.option_fields):
+            raise Failure(
+                "invalid_request",
+                f"Ollama would ignore {unread[0]!r} in extra_body",
+                advice=f"Its options are {', '.join(sorted(self.option_fields))}.",
+            )
+        return {**placed, "options": options} if options else placed
+
+    def window_in(self, extra_body: Mapping[str, Any]) -> int | None:
+        return count(extra_body.get("num_ctx") or dig(extra_body, "options", "num_ctx"))
 
     def read_frame(self, payload: Json) -> Frame:
         message = payload.get("message") or {}
@@ -203,25 +152,6 @@ class OllamaAdapter(Adapter):
         return prompt if isinstance(prompt, str) else None
 
 
-def _full_name(model: str) -> str:
-    name = model.lower().removeprefix("registry.ollama.ai/").removeprefix("library/")
-    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
-
-
-def _running(model: str) -> Probing[tuple[bool | None, int | None]]:
-    """Return whether a model is loaded (None if the server does not say), and with what window."""
-    rows = (yield Probe("/api/ps")).rows("models")
-    for row in rows or ():
-        if _full_name(str(row.get("name") or row.get("model"))) == _full_name(model):
-            return True, count(row.get("context_length"))
-    return (None if rows is None else False), None
-
-
-def _requesting(info: ModelInfo, window: int) -> ModelInfo:
-    window = min(window, info.max_window or window)
-    return replace(info, window=window, requested_window=window)
-
-
 def _think(reasoning: bool | str, info: ModelInfo) -> bool | str:
     if "effort" in info.refused:
         return bool(reasoning)
@@ -237,7 +167,9 @@ def _write_turn(turn: Turn) -> Json:
     if turn.role == "tool":
         message["tool_name"], message["tool_call_id"] = turn.name, turn.call_id
     elif turn.parts:
-        message["images"] = [_base64(part) for part in turn.parts if isinstance(part, Image)]
+        message["images"] = [
+            part.url.partition(",")[2] for part in turn.parts if isinstance(part, Image)
+        ]
     if turn.reasoning:
         message["thinking"] = turn.reasoning
     if turn.calls:
@@ -246,13 +178,3 @@ def _write_turn(turn: Turn) -> Json:
             for call in turn.calls
         ]
     return message
-
-
-def _base64(image: Image) -> str:
-    if not image.url.startswith("data:"):
-        raise Failure(
-            "invalid_request",
-            "Ollama does not fetch images from URLs",
-            advice="Download the image and pass it as base64.",
-        )
-    return image.url.partition(",")[2]

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from gateway_providers.adapters.base import IMAGE_REFUSALS, Adapter
+from gateway_providers.failures import Failure
 from gateway_providers.families import family_of, nearest_effort
-from gateway_providers.json_codec import encode
+from gateway_providers.json_codec import encode, merge
 from gateway_providers.json_values import count, dig, seconds
 from gateway_providers.model_info import Feature, ModelInfo
 from gateway_providers.probes import Probe, Probing
@@ -13,6 +14,11 @@ from gateway_providers.reply import CallFragment, Frame, Usage
 from gateway_providers.request import ChatRequest, Image, Json, OutputFormat, Tool, Turn
 
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_input_tokens")
+_PENALTY_NAMES = ("repeat_penalty", "repetition_penalty")
+_OLLAMA_FIELDS = (
+    *("options", "keep_alive", "think", "format"),
+    *("num_ctx", "num_predict", "num_batch", "num_gpu", "num_thread"),
+)
 
 
 class OpenAICompatibleAdapter(Adapter):
@@ -34,18 +40,31 @@ class OpenAICompatibleAdapter(Adapter):
         "max_tokens": r"max_completion_tokens.{0,3} instead",
         "output_cap": r"you requested \d+ output tokens|cannot be greater than max_model_len"
         r"|'max_completion_tokens' is too large|\d+ in the completion\)"
-        r"|\d+ tokens for the completion|max_completion_tokens is too large",
+        r"|\d+ tokens for the completion|max_completion_tokens is too large"
+        r"|`max_new_tokens` must be <=",
         "response_format": r"response_format.{0,60}(not supported|unavailable|unsupported)",
         **IMAGE_REFUSALS,
         "stream": r"\bstream(ing)?\b",
     }
+    # Older llama-server builds write this line, which SSE does not have, and gateways relay it.
+    stream_error_fields = ("error:",)
     reasoning_fields: ClassVar[tuple[str, ...]] = ("reasoning_content", "reasoning")
     """Where earlier reasoning goes. Servers have read either name and dropped the other."""
     budget_fields: ClassVar[tuple[str, ...]] = ()
     renamed: ClassVar[Mapping[str, str]] = {"repeat_penalty": "repetition_penalty"}
+    """Our sampling names that this server knows by another."""
+    models_route: ClassVar[str] = "/v1/models"
+    owner: ClassVar[str | None] = None
+    """The `owned_by` in `/v1/models` by which the server is recognised."""
+
+    def recognise(self) -> Probing[bool]:
+        if self.owner is None:
+            return False
+        rows = (yield Probe(self.models_route)).rows("data") or ()
+        return any(row.get("owned_by") == self.owner for row in rows)
 
     def list_models(self) -> Probing[list[ModelInfo] | None]:
-        rows = (yield Probe("/v1/models")).rows("data")
+        rows = (yield Probe(self.models_route)).rows("data")
         if rows is None:
             return None
         return [self.read_model(row) for row in rows if isinstance(row.get("id"), str)]
@@ -66,12 +85,13 @@ class OpenAICompatibleAdapter(Adapter):
         return ModelInfo(model, family=family_of(model), may_truncate=True, rivals=rivals)
 
     def build_body(self, request: ChatRequest, info: ModelInfo) -> Json:
+        self.refuse_lost_turns(request, info)
         body: Json = {
             "model": request.model,
             "messages": [self.write_turn(turn) for turn in request.turns],
             "stream": request.stream,
         }
-        for name, value in request.sampling.items():
+        for name, value in (*info.default_sampling, *request.sampling.items()):
             body[self.renamed.get(name, name)] = value
         if "output_cap" in info.refused:
             # Less room is left than the cap allows, so the reply stays within it all the same.
@@ -94,6 +114,24 @@ class OpenAICompatibleAdapter(Adapter):
         if request.reasoning_budget and "budget" not in info.refused:
             body |= dict.fromkeys(self.budget_fields, request.reasoning_budget)
         return body
+
+    def place_extra(self, extra_body: Mapping[str, Any]) -> Mapping[str, Any]:
+        placed = dict(super().place_extra(extra_body))
+        if self.routes_unlisted_models:
+            # Only a gateway knows what stands behind it.
+            return placed
+        if foreign := sorted(placed.keys() & _OLLAMA_FIELDS):
+            raise Failure(
+                "invalid_request",
+                f"{foreign[0]!r} in extra_body is Ollama's, and {self.title} would ignore it",
+                advice="Leave it out, or set its like when you start the server.",
+            )
+        for name in placed.keys() & _PENALTY_NAMES:
+            placed[self.renamed.get("repeat_penalty", "repeat_penalty")] = placed.pop(name)
+        if "enable_thinking" in placed:
+            switch = {"enable_thinking": placed.pop("enable_thinking")}
+            return merge(placed, {"chat_template_kwargs": switch})
+        return placed
 
     def write_turn(self, turn: Turn) -> Json:
         """Return one message."""

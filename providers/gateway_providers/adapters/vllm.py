@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.json_values import count
@@ -14,14 +14,6 @@ _PROMPT_FIELDS = (
     *("model", "messages", "tools", "chat_template", "chat_template_kwargs"),
     *("add_generation_prompt", "continue_final_message"),
 )
-_A_TOOL = {
-    "type": "function",
-    "function": {
-        "name": "f",
-        "description": "F.",
-        "parameters": {"type": "object", "properties": {}},
-    },
-}
 
 
 class VllmAdapter(OpenAICompatibleAdapter):
@@ -29,20 +21,19 @@ class VllmAdapter(OpenAICompatibleAdapter):
 
     name = "vllm"
     title = "vLLM"
+    owner = "vllm"
     ports = (8000,)
+    version_route = ("/version", "version")
     routes_unlisted_models = False
     advice: ClassVar[Mapping[str, str]] = {
         "overflow": "Shorten the prompt, lower max_tokens, or raise vLLM's --max-model-len.",
         "model_not_found": "Use the name given to vLLM as --served-model-name or --model.",
+        "template": "Start vLLM with --chat-template, or serve the model's instruct version.",
     }
     forces_calls_by = ("tool_choice", "grammar")
     serves_crowds = True
     enforces_budget = True
     budget_fields = ("thinking_token_budget",)
-
-    def recognise(self) -> Probing[bool]:
-        rows = (yield Probe("/v1/models")).rows("data") or ()
-        return any(row.get("owned_by") == "vllm" for row in rows)
 
     def list_models(self) -> Probing[list[ModelInfo] | None]:
         if (rows := (yield Probe("/v1/models")).rows("data")) is None:
@@ -58,16 +49,10 @@ class VllmAdapter(OpenAICompatibleAdapter):
     def read_model(self, row: Json) -> ModelInfo:
         return replace(super().read_model(row), loaded=True, may_truncate=False)
 
-    def describe_loaded(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
-        # With a parser but a template that has no tools, vLLM drops them in silence.
-        if "version" not in (yield Probe("/version")).body:
-            return info
-        bare = {"model": info.id, "messages": [{"role": "user", "content": "Hi"}]}
-        without = yield from self.count_tokens(bare)
-        dropped = without and without == (
-            yield from self.count_tokens({**bare, "tools": [_A_TOOL]})
-        )
-        return replace(info, tools=False) if dropped else info
+    def describe(self, info: ModelInfo) -> Probing[ModelInfo]:
+        # A router may relay the list without the routes that render a prompt.
+        is_itself = "version" in (yield Probe("/version")).body
+        return replace(info, template_id="") if is_itself else info
 
     def build_body(self, request: ChatRequest, info: ModelInfo) -> Json:
         body = super().build_body(request, info)
