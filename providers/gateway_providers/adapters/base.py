@@ -146,6 +146,9 @@ class Adapter(ABC):
         A payload of the wrong shape may raise `TypeError`, `AttributeError` or `LookupError`.
         """
 
+    def check_whole(self, payload: Json) -> None:  # noqa: B027
+        """Raise a `Failure` if an unstreamed reply without a finish reason says that it was cut."""
+
     def read_headers(self, headers: Mapping[str, str]) -> Frame | None:
         """Read a successful reply's headers, named in lower case. Some gateways put usage there."""
         return None

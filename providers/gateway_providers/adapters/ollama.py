@@ -134,6 +134,11 @@ class OllamaAdapter(OllamaDiscovery):
             frame.timings = {key: payload[key] for key in _TIMINGS if key in payload}
         return frame
 
+    def check_whole(self, payload: Json) -> None:
+        # So 0.24 answers when its runner gives up: https://github.com/ollama/ollama/issues/17836
+        if payload.get("done") is False:
+            raise Failure("incomplete", "the server says that the reply is unfinished")
+
     def read_durations(self, timings: Json) -> dict[str, float]:
         return seconds(
             timings,

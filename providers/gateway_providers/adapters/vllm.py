@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.json_values import count
@@ -49,7 +49,7 @@ class VllmAdapter(OpenAICompatibleAdapter):
     def read_model(self, row: Json) -> ModelInfo:
         return replace(super().read_model(row), loaded=True, may_truncate=False)
 
-    def describe(self, info: ModelInfo) -> Probing[ModelInfo]:
+    def describe_loaded(self, info: ModelInfo, extra_body: Mapping[str, Any]) -> Probing[ModelInfo]:
         # A router may relay the list without the routes that render a prompt.
         is_itself = "version" in (yield Probe("/version")).body
         return replace(info, template_id="") if is_itself else info
