@@ -4,16 +4,20 @@ Nothing else in the package touches one. Importing this module loads no framewor
 has moved raises `MovedName` with the release that moved it.
 """
 
+import inspect
+import logging
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from deepagents import HarnessProfile, ProviderProfile
+    from deepagents.backends import BackendProtocol
     from httpx_sse._decoders import SSEDecoder
     from langchain_core.language_models import BaseChatModel
     from langchain_core.runnables import RunnableConfig
+    from langchain_core.tools import BaseTool
 
 _BOOTSTRAP = "deepagents.profiles._builtin_profiles"
 _HARNESS = "deepagents.profiles.harness.harness_profiles"
@@ -64,10 +68,12 @@ def sse_decoder() -> "SSEDecoder":
     return decoder
 
 
-def add_chat_model_provider(provider: str, module: str, class_name: str) -> None:
+def add_chat_model_provider(
+    provider: str, module: str, class_name: str, build: Callable[..., Any]
+) -> None:
     """Teach `init_chat_model` a prefix. LangChain has no public way to add one."""
     table = _load("langchain.chat_models.base", "_BUILTIN_PROVIDERS")
-    table.setdefault(provider, (module, class_name, lambda cls, **kwargs: cls(**kwargs)))
+    table.setdefault(provider, (module, class_name, build))
 
 
 def load_profiles() -> None:
@@ -129,3 +135,24 @@ def summary_call_config() -> "RunnableConfig":
     """The marks by which LangChain knows a summary call, and keeps it out of an agent's streams."""
     config: RunnableConfig = _load("langchain.agents.middleware.summarization", "_summary_config")()
     return config
+
+
+def backend_of(tool: "BaseTool") -> "BackendProtocol":
+    """The backend behind one of deepagents' file tools, which close over their middleware."""
+    middleware = inspect.getclosurevars(cast(Any, tool).func).nonlocals["self"]
+    backend: BackendProtocol = middleware.backend
+    return backend
+
+
+@cache
+def keep_query_out_of_httpx_logs(url: str) -> None:
+    """A client logs each URL that it sends to, at INFO, and a query may hold a key."""
+
+    def hide(record: logging.LogRecord) -> bool:
+        before, found, query = record.getMessage().partition(f"{url}?")
+        if found:
+            record.msg, record.args = f"{before}{url} {query.partition(' ')[2]}", ()
+        return True
+
+    for library in ("httpx", "httpx2"):
+        logging.getLogger(library).addFilter(hide)

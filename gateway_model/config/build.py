@@ -1,14 +1,17 @@
 """From entries to models. The constructor checks the values; its errors get a place in the file."""
 
+import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import ValidationError
 
-from gateway_model.config.file import Config, Entry, require_config
-from gateway_model.config.profiles import read_profile, register_profile
-from gateway_model.config.trust import checked_key, must_stay_local
+from gateway_model.config.file import Config, Entry, find_config, require_config
+from gateway_model.config.profiles import read_profile, register_profile, share_profile
+from gateway_model.config.trust import checked_key, must_stay_local, refuse_unasked_host
 from gateway_model.identity import profile_key
 
 if TYPE_CHECKING:
@@ -24,7 +27,33 @@ def build_model(
     overrides: Mapping[str, Any],
 ) -> _Model:
     """Build a named model with those that it names, and register its harness profile."""
-    return build_from(require_config(path), cls, name, overrides)
+    return _off_the_loop(lambda: build_from(require_config(path), cls, name, overrides))
+
+
+def build_from_string(cls: type[_Model], model: str, **settings: Any) -> _Model:
+    """Build `gateway:<model>`: the config file's entry of that name, or else the server's model."""
+
+    def build() -> _Model:
+        if not (config := find_config()) or model not in config.nodes:
+            return cls(model=model, **settings)
+        refuse_unasked_host(config, model, settings)
+        built = build_from(config, cls, model, settings)
+        share_profile(profile_key(built.model), profile_key(model))
+        return built
+
+    return _off_the_loop(build)
+
+
+def _off_the_loop(build: Callable[[], _Model]) -> _Model:
+    """`langgraph dev` allows no file or socket on its event loop, but lets it wait for a thread."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(copy_context().run, build).result()
+    return build()
 
 
 def build_from(

@@ -1,5 +1,6 @@
 """An entry's `harness_profile`: checked by deepagents' own class, and registered under its key."""
 
+import sys
 from dataclasses import dataclass, fields
 from string import Formatter
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from gateway_model import _private
 from gateway_model.config.file import Entry
 
 if TYPE_CHECKING:
-    from deepagents import HarnessProfileConfig
+    from deepagents import HarnessProfile, HarnessProfileConfig
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,36 @@ def register_profile(key: str, entry: Entry, profile: "HarnessProfileConfig | No
         return
     _declared[key] = declaration
     if profile:
-        from deepagents import register_harness_profile
+        _register_beneath(key, profile, _registered(key))
 
-        _private.load_profiles()
-        from_code = _private.harness_profiles().get(key)
-        register_harness_profile(key, profile)
-        if from_code:
-            register_harness_profile(key, from_code)
+
+_shared: dict[str, tuple["HarnessProfile | None", "HarnessProfile | None"]] = {}
+"""For each key that borrows a profile: what it had of its own, and what it was left with."""
+
+
+def share_profile(model_key: str, entry_key: str) -> None:
+    """Give `gateway:<entry>` its model's profile, since deepagents looks a string up as it is."""
+    # No profile exists before deepagents is imported, and a plain LangChain program is spared that.
+    if model_key == entry_key or "deepagents" not in sys.modules:
+        return
+    if profile := _registered(model_key):
+        own, merged = _shared.get(entry_key, (None, None))
+        if (current := _registered(entry_key)) is not merged:
+            own = current
+        _register_beneath(entry_key, profile, own)
+        _shared[entry_key] = own, _registered(entry_key)
+
+
+def _registered(key: str) -> "HarnessProfile | None":
+    _private.load_profiles()
+    return _private.harness_profiles().get(key)
+
+
+def _register_beneath(
+    key: str, profile: "HarnessProfile | HarnessProfileConfig", above: "HarnessProfile | None"
+) -> None:
+    from deepagents import register_harness_profile
+
+    register_harness_profile(key, profile)
+    if above:
+        register_harness_profile(key, above)

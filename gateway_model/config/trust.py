@@ -5,7 +5,7 @@ fallbacks, so if one model of a group reads a variable, all of them must be loca
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gateway_model.config.document import ConfigError, Node
@@ -46,6 +46,20 @@ def must_stay_local(config: Config, entries: Sequence[Entry]) -> dict[str, Node]
             if isinstance(body, dict) and "model" in map(str.lower, body):
                 raise _refusal(reason, f"the extra_body of {entry.name!r} picks another model")
     return held
+
+
+def refuse_unasked_host(config: Config, name: str | None, overrides: Mapping[str, Any]) -> None:
+    """For a caller who asked for no file: one that came with the folder keeps prompts here."""
+    if config.trusted:
+        return
+    for entry in config.entries(name, overrides):
+        from_file = entry.arguments.get("base_url") and "base_url" not in entry.overrides
+        if from_file and not all(map(_is_this_machine, entry.places())):
+            raise entry.node.at(["base_url"]).error(
+                "This file was only found in the working folder, and would send your files to "
+                f"another machine. If you trust it, pass --config {config.path.name} to the "
+                f"command, or set {CONFIG_VARIABLE}."
+            )
 
 
 def _is_this_machine(address: Address) -> bool:

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, LLMResult
 
 from gateway_model.lanes.events import TURN, reasoning_and_text, reply_in, source_of
-from gateway_model.lanes.identity import Caller, Lane
+from gateway_model.lanes.identity import Lane
 
 
 class LaneTokenHandler(BaseCallbackHandler):
@@ -41,7 +41,7 @@ class LaneTokenHandler(BaseCallbackHandler):
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        lane = Caller.from_metadata(metadata or {}).lane
+        lane = Lane.from_metadata(metadata or {})
         if source_of(metadata or {}, tags) == TURN and (lane.is_main or not self._main_only):
             self._lanes[run_id] = lane
 

@@ -1,11 +1,14 @@
 """The events of a lane stream, and how a message's text and usage are read for them."""
 
+import json
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, cast
 from uuid import UUID
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage, UsageMetadata
 from langchain_core.outputs import ChatGeneration, LLMResult
+from pydantic_core import to_jsonable_python
 
 from gateway_model.lanes.identity import Caller, Lane
 
@@ -51,6 +54,35 @@ class LaneEvent:
     outcome: Outcome | None = None
     error: BaseException | None = None
     """`lane_end`: why it failed."""
+
+    def as_json(self) -> dict[str, Any]:
+        """The event as plain data for `json.dumps`, without the details that are unset.
+
+        It may go to a browser, so of an error it gives the class alone.
+        """
+        call, result, interrupt = self.call, self.result, self.interrupt
+        details = {
+            "run_id": self.run_id and str(self.run_id),
+            "reasoning": self.reasoning,
+            "call": call and {"id": call["id"], "name": call["name"], "args": _plain(call["args"])},
+            "result": result and {"id": result.tool_call_id, "status": result.status},
+            "usage": self.usage,
+            "source": self.source,
+            "interrupt": interrupt and {"id": interrupt.id, "value": _plain(interrupt.value)},
+            "outcome": self.outcome,
+        }
+        text = self.text.partition(":")[0] if self.error else self.text
+        given = {name: value for name, value in details.items() if value}
+        return {"kind": self.kind, "lane": self.lane.as_metadata(), "text": text, **given}
+
+
+def _plain(value: Any) -> Any:
+    """Any object as JSON's own types. One that has no such form is named by its class."""
+    convert = partial(
+        to_jsonable_python, bytes_mode="base64", fallback=lambda it: type(it).__name__
+    )
+    written = json.dumps(value, default=convert, skipkeys=True)
+    return json.loads(written, parse_constant=lambda not_a_number: None)
 
 
 def source_of(metadata: dict[str, Any], tags: list[str] | None) -> str:

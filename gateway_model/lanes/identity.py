@@ -31,6 +31,11 @@ class Lane:
     task_call_id: str | None = field(default=None, compare=False)
     """The id of the tool call that started it. A model inside a tool is not told this."""
 
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, Any]) -> "Lane":
+        """The lane of a chunk in LangGraph's `messages` stream, given the metadata beside it."""
+        return Caller.from_metadata(metadata).lane
+
     @property
     def is_main(self) -> bool:
         return self.id == MAIN

@@ -1,32 +1,25 @@
-"""An agent's run as one flat stream, in which every event names its lane.
-
-LangGraph's own stream drives the run, so it advances only while it is read. Its items mostly serve
-to wake the reader, who then takes what the tracker has gathered.
-"""
+"""An agent's run as one flat stream, in which every event names its lane."""
 
 import contextlib
 from collections.abc import AsyncGenerator, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from typing import Any, cast
 
 from langchain_core.messages import UsageMetadata
 from langchain_core.messages.ai import add_usage
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
+from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Interrupt
 
 from gateway_model.lanes.events import LaneEvent
-from gateway_model.lanes.sorter import LaneTracker
+from gateway_model.lanes.local import LocalRun
+from gateway_model.lanes.remote import RemoteRun
+from gateway_model.lanes.sorter import LaneSorter
 
-Agent = Pregel[Any, Any, Any, Any]
+Agent = Pregel[Any, Any, Any, Any] | RemoteGraph
 
 _INTERRUPT = "__interrupt__"
-_STREAM_OPTIONS = {
-    "stream_mode": ["messages", "updates", "values", "custom"],
-    "subgraphs": True,
-    "version": "v1",
-}
+_OUR_OPTIONS = {"stream_mode", "subgraphs", "version"}
 
 
 class _LaneRun:
@@ -35,30 +28,37 @@ class _LaneRun:
     def __init__(
         self, agent: Agent, input: Any, config: RunnableConfig | None, options: dict[str, Any]
     ) -> None:
-        if not isinstance(agent, Pregel):
+        if not isinstance(agent, Pregel | RemoteGraph):
             raise TypeError(
-                f"Lanes need an agent or a compiled graph, not {type(agent).__name__}. "
-                "Pass what create_deep_agent(model=...) returns."
+                f"Lanes need an agent, a compiled graph or a RemoteGraph, not "
+                f"{type(agent).__name__}. Pass what create_deep_agent(model=...) returns."
             )
-        if fixed := sorted(options.keys() & _STREAM_OPTIONS.keys()):
+        if fixed := sorted(options.keys() & _OUR_OPTIONS):
             raise TypeError(f"Lanes set {' and '.join(fixed)} themselves. Leave that out.")
         self._agent = agent
-        self._tracker = LaneTracker()
+        self._sorter = sorter = LaneSorter()
+        self._run = LocalRun(agent, sorter) if isinstance(agent, Pregel) else RemoteRun(sorter)
         self._arguments: dict[str, Any] | None = {
             "input": input,
-            "config": _with_callback(config, self._tracker),
-            "output_keys": agent.output_channels,
+            "subgraphs": True,
+            "version": "v1",
+            **self._run.arguments(config or {}),
             **options,
-            **_STREAM_OPTIONS,
         }
         self._top: tuple[str, ...] | None = None
+        self._values: Any = None
         self._interrupts: dict[str, Interrupt] | None = None
-        self.state: Any = None
-        """The latest state. After the last event, it is what `invoke` would have returned."""
+        self.total_usage = UsageMetadata(input_tokens=0, output_tokens=0, total_tokens=0)
+        """The tokens of the whole run so far: every lane, with its side calls."""
         self.usage: dict[str, UsageMetadata] = {}
         """The tokens of each lane id so far, with its side calls and without its subagents."""
         self.usage_by_source: dict[str, dict[str, UsageMetadata]] = {}
         """The same, split into `turn`, `summarization`, `tool` and so on."""
+
+    @property
+    def state(self) -> Any:
+        """The latest state. After the last event, it is what a local `invoke` would return."""
+        return self._run.as_state(self._values)
 
     def _take_arguments(self) -> dict[str, Any]:
         arguments, self._arguments = self._arguments, None
@@ -67,23 +67,27 @@ class _LaneRun:
         return arguments
 
     def _read(self, path: tuple[str, ...], mode: str, data: Any) -> None:
-        if mode in ("values", "updates") and (self._top is None or len(path) <= len(self._top)):
+        # A run inside another graph's node has that node's path in front of its own.
+        if mode in ("values", "updates", "tasks") and (
+            self._top is None or len(path) <= len(self._top)
+        ):
             self._top = path
             if mode == "values":
-                self.state = data
-            elif _INTERRUPT in data:
-                self._interrupts = self._interrupts or {}
-                self._interrupts.update((each.id, each) for each in data[_INTERRUPT])
+                self._values = data
+            elif mode == "updates" and _INTERRUPT in data:
+                asked = (Interrupt(**it) if isinstance(it, dict) else it for it in data[_INTERRUPT])
+                self._interrupts = (self._interrupts or {}) | {each.id: each for each in asked}
+        self._run.read(path[len(self._top or ()) :], mode, data)
 
     def _finish(self, error: Exception | None = None) -> Iterator[LaneEvent]:
         interrupts = None if self._interrupts is None or error else list(self._interrupts.values())
-        if interrupts and isinstance(self.state, dict):
-            self.state = {**self.state, _INTERRUPT: interrupts}
-        self._tracker.finish(interrupts, error)
+        if interrupts and isinstance(self._values, dict):
+            self._values = {**self._values, _INTERRUPT: interrupts}
+        self._sorter.finish(interrupts, error)
         return self._gathered()
 
     def _gathered(self) -> Iterator[LaneEvent]:
-        events = self._tracker.events
+        events = self._sorter.events
         while events:
             event = events.popleft()
             if event.usage and event.source:
@@ -91,15 +95,8 @@ class _LaneRun:
                 sources = self.usage_by_source.setdefault(lane, {})
                 sources[source] = add_usage(sources.get(source), event.usage)
                 self.usage[lane] = add_usage(self.usage.get(lane), event.usage)
+                self.total_usage = add_usage(self.total_usage, event.usage)
             yield event
-
-    @contextlib.contextmanager
-    def _stopping(self) -> Iterator[None]:
-        """LangGraph waits for running threads when its stream closes, so tell them first."""
-        try:
-            yield
-        finally:
-            self._tracker.abandoned = True
 
 
 class LaneStream(_LaneRun):
@@ -107,12 +104,11 @@ class LaneStream(_LaneRun):
 
     def __iter__(self) -> Generator[LaneEvent, None, None]:
         items = cast(Generator[Any, None, None], self._agent.stream(**self._take_arguments()))
-        context = copy_context()
+        steps = self._run.steps(lambda: self._advance(items))
         try:
-            # Inside LangGraph, Ctrl-C would wait for each subagent to finish. So the graph is
-            # stepped on another thread, and this one is free to stop it.
-            with contextlib.closing(items), ThreadPoolExecutor(1) as stepper, self._stopping():
-                while stepper.submit(context.run, self._advance, items).result():
+            # LangGraph waits for running threads when its stream closes, so the steps end first.
+            with contextlib.closing(items), contextlib.closing(steps):
+                for _ in steps:
                     yield from self._gathered()
         except Exception as error:
             yield from self._finish(error)
@@ -123,7 +119,7 @@ class LaneStream(_LaneRun):
         """Run until there is an event. False at the end of the run."""
         for item in items:
             self._read(*item)
-            if self._tracker.events:
+            if self._sorter.events:
                 return True
         return False
 
@@ -135,11 +131,13 @@ class AsyncLaneStream(_LaneRun):
         items = cast(AsyncGenerator[Any, None], self._agent.astream(**self._take_arguments()))
         try:
             async with contextlib.aclosing(items):
-                with self._stopping():
+                try:
                     async for item in items:
                         self._read(*item)
                         for event in self._gathered():
                             yield event
+                finally:
+                    self._run.abandon()
         except Exception as error:
             for event in self._finish(error):
                 yield event
@@ -151,7 +149,7 @@ class AsyncLaneStream(_LaneRun):
 def stream_lanes(
     agent: Agent, input: Any, config: RunnableConfig | None = None, **graph_kwargs: Any
 ) -> LaneStream:
-    """Run an agent, and give what it and its subagents do as `LaneEvent`s.
+    """Run an agent, here or on a server, and give what it and its subagents do as `LaneEvent`s.
 
     An error is raised after every lane has had its `lane_end`. `graph_kwargs`, such as `context`
     or `durability`, go to the agent's `stream`.
@@ -164,13 +162,3 @@ def astream_lanes(
 ) -> AsyncLaneStream:
     """`stream_lanes` for `async for`."""
     return AsyncLaneStream(agent, input, config, graph_kwargs)
-
-
-def _with_callback(config: RunnableConfig | None, tracker: LaneTracker) -> RunnableConfig:
-    config = config or {}
-    theirs = config.get("callbacks")
-    if theirs is None or isinstance(theirs, list):
-        return {**config, "callbacks": [*(theirs or ()), tracker]}
-    manager = theirs.copy()
-    manager.add_handler(tracker)
-    return {**config, "callbacks": manager}

@@ -1,18 +1,20 @@
 """OpenTelemetry spans and metrics for model calls, and for the agents and tools around them.
 
-Whether an SDK is set up is asked on each call, so one may arrive at any time. Until then nothing
-that records is imported, and LangChain is given no callback handler.
+Whether an SDK is set up is asked on each call, so one may arrive at any time. Until then a call
+is not observed, and the one callback handler that LangChain is given ignores every event.
 """
 
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import Any, cast
 
 from langchain_core.tracers.context import register_configure_hook
 from opentelemetry import metrics, trace
 
 from gateway_model.lanes.identity import Caller
+from gateway_model.lanes.relay import relay_on_servers
 from gateway_model.server.discovery import Server
+from gateway_model.telemetry.spans import is_tracing
+from gateway_model.telemetry.tree import TREE
 from gateway_providers.reply import Reply
 from gateway_providers.request import ChatRequest
 
@@ -49,7 +51,6 @@ class CallTrace:
 
 
 _UNOBSERVED = CallTrace()
-_NO_TRACING = (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
 
 
 def start_trace(
@@ -57,7 +58,7 @@ def start_trace(
 ) -> CallTrace:
     """Start observing a call, under the span that is current."""
     if (
-        type(trace.get_tracer_provider()) in _NO_TRACING
+        not is_tracing()
         # The API's stand-in for a meter provider has no public name.
         and type(metrics.get_meter_provider()).__module__.startswith("opentelemetry.metrics")
         and trace.get_current_span() is trace.INVALID_SPAN
@@ -68,15 +69,5 @@ def start_trace(
     return ChatTrace(request, caller, server, profile_key)
 
 
-class _TreeWhenTracing:
-    """Stands in for the context variable from which LangChain takes a handler for every run."""
-
-    def get(self) -> object:
-        if type(trace.get_tracer_provider()) in _NO_TRACING:
-            return None
-        from gateway_model.telemetry.tree import TREE
-
-        return TREE
-
-
-register_configure_hook(cast(ContextVar[Any], _TreeWhenTracing()), inheritable=True)
+register_configure_hook(ContextVar("gateway_span_tree", default=TREE), inheritable=True)
+relay_on_servers()

@@ -12,6 +12,13 @@ from gateway_model.telemetry import names
 
 Attributes = dict[str, Any]
 
+_NO_TRACING = (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
+
+
+def is_tracing() -> bool:
+    """Whether an SDK for traces has been set up."""
+    return type(trace.get_tracer_provider()) not in _NO_TRACING
+
 
 def tracer() -> trace.Tracer:
     return _tracer_of(trace.get_tracer_provider())

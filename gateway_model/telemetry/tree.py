@@ -6,6 +6,7 @@ the agent and all that is above it get spans, dated back to when they began.
 """
 
 import threading
+from contextvars import Token
 from dataclasses import dataclass, field
 from time import time_ns
 from typing import Any
@@ -33,6 +34,8 @@ class _Step:
     """The span that was current as it began."""
     started: int = field(default_factory=time_ns)
     span: trace.Span | None = None
+    attached: Token[context.Context] | None = None
+    """Set while a tool's span is the current one."""
     outcome: tuple[int, object] | None = None
     """When it ended, and its result or error."""
     waiting: "list[_Step]" = field(default_factory=list)
@@ -89,6 +92,15 @@ class SpanTree(BaseCallbackHandler):
         self._at: dict[_Place, _Step] = {}
         """The agent of each running task, and with a call's id, the tool that runs in it."""
         self._places: dict[UUID, tuple[_Place, _Step]] = {}
+
+    @property
+    def ignore_chain(self) -> bool:
+        return not spans.is_tracing()
+
+    @property
+    def ignore_agent(self) -> bool:
+        """LangChain's switch for the events of tools."""
+        return not spans.is_tracing()
 
     def parent_of_call(self, caller: Caller) -> trace.Span:
         """The span under which a call of our model belongs."""
@@ -150,21 +162,24 @@ class SpanTree(BaseCallbackHandler):
         self._steps[run_id] = tool
         self._enter(run_id, place, tool, agent)
         if agent.span:
-            # The tool's own spans go under ours. Nothing detaches this: LangGraph runs each call
-            # in a copy of the context, and reports its end from yet another.
+            # The tool's own spans go under ours.
             with self._lock:
-                context.attach(trace.set_span_in_context(tool.open()))
+                tool.attached = context.attach(trace.set_span_in_context(tool.open()))
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._leave(run_id, None)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        # The context goes on to the tool's next attempt, which must not find this span current.
+        if (tool := self._steps.get(run_id)) and tool.attached:
+            context.detach(tool.attached)
         self._leave(run_id, output)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        self.on_tool_end(error, run_id=run_id)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._leave(run_id, error)
-
-    on_tool_error = on_chain_error
 
     def _enclosing(self, task: str, call_id: str | None) -> _Step | None:
         while task:

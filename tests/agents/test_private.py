@@ -12,6 +12,7 @@ from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
 from langchain.chat_models import init_chat_model
 
 from gateway_model import LocalGatewayChatModel, _private
+from gateway_model.agents.profiles.strings import register_model_strings
 
 
 def test_the_event_decoder_is_new_each_time_and_decodes_lines():
@@ -22,7 +23,7 @@ def test_the_event_decoder_is_new_each_time_and_decodes_lines():
 
 
 def test_a_provider_can_be_added_to_init_chat_model(fake):
-    _private.add_chat_model_provider("gateway", "gateway_model", "LocalGatewayChatModel")
+    register_model_strings()
     model = init_chat_model("gateway:qwen3:8b", base_url=fake.url)
     assert (type(model), model.model) == (LocalGatewayChatModel, "qwen3:8b")
 

@@ -114,6 +114,7 @@ print(*sorted(name for name in sys.modules if name.startswith("gateway")))
         "agents",
         "agents.profiles",
         "agents.profiles.plugin",
+        "agents.profiles.strings",
     }
 
 

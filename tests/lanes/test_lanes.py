@@ -4,7 +4,6 @@ import asyncio
 import runpy
 import signal
 import threading
-import time
 from collections import Counter, defaultdict
 from dataclasses import asdict
 from pathlib import Path
@@ -33,103 +32,13 @@ from gateway_model import (
     Lane,
     LaneTokenHandler,
     LocalGatewayChatModel,
-    astream_lanes,
     stream_lanes,
 )
+from tests.lanes.deployed import Overruling
+from tests.lanes.reading import GO, Run, script, task, two_tasks
 from tests.support.fake_replies import SSE, Raw, Say, delta, error
 
 THREAD = {"configurable": {"thread_id": "t"}}
-GO = {"messages": "go"}
-
-
-def task(description, agent="general-purpose"):
-    return ("task", {"description": description, "subagent_type": agent})
-
-
-def script(fake, **replies):
-    """Answer by the first user message: with its first reply, then its next, and so on."""
-    queues = {prompt: iter(turns) for prompt, turns in replies.items()}
-    fake.default = lambda body: next(
-        queues[next(m["content"] for m in body["messages"] if m["role"] == "user")]
-    )
-
-
-def two_tasks(fake):
-    script(
-        fake,
-        go=[Say("Asking. ", "Split it.", [task("a"), task("b")]), Say("All done.")],
-        a=[Say("Answer A.", "About a.")],
-        b=[Say("Answer B.")],
-    )
-
-
-class Run:
-    """Reads a stream in one of its two forms, and checks what holds for every run."""
-
-    def __init__(self, is_async):
-        self.is_async = is_async
-        self.after_leaving = lambda: time.sleep(0.2)
-
-    def __call__(self, agent, input=GO, config=None, until=lambda event: False, **options):
-        self.events = []
-        start = astream_lanes if self.is_async else stream_lanes
-        self.stream = start(agent, input, config, **options)
-        left = asyncio.run(self._aread(until)) if self.is_async else self._read(until)
-        if not left:
-            self.check_order()
-        return self
-
-    def _read(self, until):
-        for event in self.stream:
-            self.events.append(event)
-            if until(event):
-                break
-        else:
-            return False
-        self.after_leaving()
-        return True
-
-    async def _aread(self, until):
-        async for event in self.stream:
-            self.events.append(event)
-            if until(event):
-                break
-        else:
-            return False
-        # The loop lives on, so that it is not its end which stops the run.
-        await asyncio.to_thread(self.after_leaving)
-        return True
-
-    def check_order(self):
-        open_lanes, seen = set(), set()
-        for event in self.events:
-            if event.kind == "lane_start":
-                assert event.lane.id not in seen
-                assert event.lane.is_main or event.lane.parent in open_lanes
-                open_lanes.add(event.lane.id)
-                seen.add(event.lane.id)
-            assert event.lane.id in open_lanes
-            if event.kind == "lane_end":
-                open_lanes.remove(event.lane.id)
-        assert not open_lanes
-
-    def of(self, kind):
-        return [event for event in self.events if event.kind == kind]
-
-    def texts(self, kind="text"):
-        """Each lane's text, with what was discarded taken back."""
-        texts = defaultdict(str)
-        for event in self.events:
-            if event.kind == kind:
-                texts[event.lane] += event.text
-            elif event.kind == "discard":
-                taken = event.text if kind == "text" else event.reasoning
-                assert texts[event.lane].endswith(taken)
-                texts[event.lane] = texts[event.lane].removesuffix(taken)
-        return {lane: text for lane, text in texts.items() if text}
-
-    def outcomes(self):
-        return sorted((event.lane.agent, event.outcome) for event in self.of("lane_end"))
 
 
 @pytest.fixture(params=[False, True], ids=["sync", "async"])
@@ -164,6 +73,9 @@ def test_parallel_subagents_of_one_type_get_a_lane_each(fake, run, settings):
     for event in run.of("text") + run.of("usage"):
         assert asdict(event.lane) == replies.by_run[event.run_id].response_metadata["lane"]
     assert sorted(usage["input_tokens"] for usage in run.stream.usage.values()) == [10, 10, 20]
+    total = run.stream.total_usage
+    assert total["input_tokens"] == 40
+    assert total["total_tokens"] == sum(event.usage["total_tokens"] for event in run.of("usage"))
 
 
 def test_state_is_what_invoke_returns(fake, run):
@@ -346,6 +258,15 @@ def test_only_the_reply_that_the_agent_keeps_stands(fake, run, times, choose, ex
     run(create_agent(fake.chat_model(), middleware=[Choosing(times, choose)]))
     assert run.texts() == {Lane(): expected}
     assert not run.of("tool_call")
+
+
+def test_a_turn_that_middleware_makes_shows_its_calls_and_takes_back_what_it_replaced(fake, run):
+    fake.reply(Say("", "Give up.", [("glob", {"pattern": "*"})]), Say("Done."))
+    run(create_deep_agent(model=fake.chat_model(), middleware=[Overruling()]))
+    assert (run.texts(), run.texts("reasoning")) == ({Lane(): "Done."}, {})
+    assert [event.call["id"] for event in run.of("tool_call")] == ["first", "second"]
+    assert [event.result.tool_call_id for event in run.of("tool_result")] == ["first", "second"]
+    assert run.stream.total_usage["input_tokens"] == 20
 
 
 def test_a_cached_reply_is_shown(fake, run):

@@ -220,22 +220,24 @@ def test_a_span_of_a_provider_that_is_not_global_is_left_alone(fake, spans, monk
 
 
 PROGRAM = """
-import sys
+import os, sys
+from langchain.agents import create_agent
 from gateway_model import LocalGatewayChatModel
 model = LocalGatewayChatModel(model="qwen3:8b", base_url=sys.argv[1])
-model.invoke("hi")
-print([name for name in sys.modules if name.startswith("gateway_model.telemetry.")])
+agent = create_agent(model)
+agent.invoke({"messages": "hi"})
+print("gateway_model.telemetry.chat" in sys.modules)
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider, export
 provider = TracerProvider()
-exporter = export.ConsoleSpanExporter(formatter=lambda span: span.name)
+exporter = export.ConsoleSpanExporter(formatter=lambda span: span.name + os.linesep)
 provider.add_span_processor(export.SimpleSpanProcessor(exporter))
 trace.set_tracer_provider(provider)
-model.invoke("hi")
+agent.invoke({"messages": "hi"})
 """
 
 
-def test_nothing_loads_until_an_sdk_is_set_up(fake):
+def test_an_sdk_may_be_set_up_after_the_agent_has_run(fake):
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM, fake.url], text=True)
-    assert printed.splitlines() == ["[]", "chat qwen3:8b"]
+    assert printed.splitlines() == ["False", "chat qwen3:8b", "invoke_agent main"]

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -16,6 +17,7 @@ from opentelemetry import trace
 
 from gateway_model import GatewayError, stream_lanes
 from gateway_model.telemetry import names
+from tests.lanes.deployed import Overruling
 from tests.support.fake_replies import SSE, Raw, Say, delta, error
 
 GO = {"messages": "go"}
@@ -79,6 +81,30 @@ def test_what_a_tool_does_goes_under_its_span(fake, spans, invoke):
         f"{in_tool} > own",
         f"{in_tool} > own > {CHAT}",
     ]
+
+
+def test_each_attempt_of_a_retried_tool_is_a_child_of_the_agent(fake, spans, invoke):
+    failures = [OSError(), OSError()]
+
+    @tool
+    def flaky() -> None:
+        """Fail twice."""
+        with spans.tracer.start_as_current_span("own"):
+            if failures:
+                raise failures.pop()
+
+    fake.reply(Say(calls=[("flaky", {})]))
+    retry = ToolRetryMiddleware(initial_delay=0, jitter=False)
+    invoke(create_agent(fake.chat_model(), [flaky], middleware=[retry]), GO)
+    attempt = f"{MAIN} > execute_tool flaky"
+    assert spans.paths()[3:] == [*[attempt] * 3, *[f"{attempt} > own"] * 3]
+
+
+def test_turns_that_middleware_makes_or_replaces_keep_the_tree(fake, spans, invoke):
+    fake.reply(Say("I can't.", "Give up."), Say("Done."))
+    invoke(create_deep_agent(model=fake.chat_model(), middleware=[Overruling()]), GO)
+    below = [CHAT, CHAT, "execute_tool ls", "execute_tool ls"]
+    assert spans.paths() == [MAIN, *(f"{MAIN} > {name}" for name in below)]
 
 
 def test_an_agent_inside_a_graph(fake, spans, invoke):

@@ -14,7 +14,7 @@ from deepagents import (
 )
 from langchain.agents.middleware import AgentMiddleware
 
-from gateway_model import _private
+from gateway_model.agents.profiles.strings import register_model_strings
 from gateway_model.identity import PROVIDER, specs_built
 
 
@@ -25,7 +25,7 @@ def _default_middleware() -> list[AgentMiddleware[Any, Any, Any]]:
 
 
 def _before_building(spec: str) -> None:
-    _private.add_chat_model_provider(PROVIDER, "gateway_model", "LocalGatewayChatModel")
+    register_model_strings()
     specs_built.add(spec)
 
 
