@@ -42,6 +42,8 @@ class ClientSettings:
 
     def credentials(self, address: Address, key: str | SecretStr | None) -> dict[str, str]:
         """Return the user's headers with the authorisation, which a header of theirs overrides."""
+        if not address.named:
+            return {}
         headers = {}
         if address.query:
             self._sent.update(value for _, value in parse_qsl(address.query))

@@ -1,12 +1,11 @@
 """A request, ready for any httpx client."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from time import monotonic
 from typing import Any
 
+from gateway_model._private import keep_query_out_of_httpx_logs
 from gateway_providers.address import Address
 
 KEEP_IDLE_FOR = 4.0
@@ -44,19 +43,5 @@ class Outgoing:
             extensions={"timeout": timeouts | {"connect": min(_CONNECT_TIMEOUT, self.remaining())}},
         )
         if self.address.query:
-            _keep_query_out_of_logs(str(request.url).partition("?")[0])
+            keep_query_out_of_httpx_logs(str(request.url).partition("?")[0])
         return request
-
-
-@cache
-def _keep_query_out_of_logs(url: str) -> None:
-    """A client logs each URL that it sends to, at INFO, and a query may hold a key."""
-
-    def hide(record: logging.LogRecord) -> bool:
-        before, found, query = record.getMessage().partition(f"{url}?")
-        if found:
-            record.msg, record.args = f"{before}{url} {query.partition(' ')[2]}", ()
-        return True
-
-    for library in ("httpx", "httpx2"):
-        logging.getLogger(library).addFilter(hide)
