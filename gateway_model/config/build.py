@@ -44,6 +44,16 @@ def build_from_string(cls: type[_Model], model: str, **settings: Any) -> _Model:
     return _off_the_loop(build)
 
 
+def register_profile_of_string(name: str) -> None:
+    """Register what building `gateway:<name>` would, and contact no server."""
+    if (config := find_config()) and name in config.nodes:
+        entries = config.entries(name, {})
+        must_stay_local(config, entries)
+        key = profile_key(str(entries[-1].arguments["model"]))
+        register_profile(key, entries[-1], read_profile(entries[-1]))
+        share_profile(key, profile_key(name))
+
+
 def _off_the_loop(build: Callable[[], _Model]) -> _Model:
     """`langgraph dev` allows no file or socket on its event loop, but lets it wait for a thread."""
     try:

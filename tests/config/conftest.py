@@ -15,6 +15,7 @@ def user_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setattr(file, "user_folder", lambda: tmp_path / "user")
     monkeypatch.setattr(profiles, "_declared", {})
+    monkeypatch.setattr(profiles, "_shared", {})
     _private.load_profiles()
     registry = _private.harness_profiles()
     before = dict(registry)

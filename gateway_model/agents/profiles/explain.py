@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from deepagents import HarnessProfile
 
 from gateway_model import _private
+from gateway_model.config.build import register_profile_of_string
 from gateway_model.identity import PROVIDER, specs_built
 from gateway_model.profile_lookup import (
     NearMiss,
@@ -50,6 +51,8 @@ def explain_profile(model: "LocalGatewayChatModel | str") -> ProfileExplanation:
             f"explain_profile takes a LocalGatewayChatModel or 'gateway:<model>', not {given}."
         )
     _private.load_profiles()
+    if isinstance(model, str):
+        register_profile_of_string(name)
     from_string = isinstance(model, str) or key in specs_built
     general = (PROVIDER,) if PROVIDER in _private.harness_profiles() else ()
     return ProfileExplanation(
