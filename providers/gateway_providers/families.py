@@ -39,6 +39,8 @@ class Family:
     needs_user: bool = False
     """The template refuses a conversation without a user message."""
     call_ids: Literal["any", "nine_characters", "name_and_position"] = "any"
+    replays_calls: bool = True
+    """False: the maker's template drops earlier calls. It counts where the server does not say."""
     one_call_per_message: bool = False
     text_beside_calls: bool = True
     """A message with calls may hold both text and reasoning."""
@@ -77,9 +79,10 @@ _MINIMAX_M3 = Family(
     switch_values=("disabled", "enabled"),
     replay="all",
 )
-_GRANITE_3_3 = Family(
-    "granite-3.3",
-    thinking_switch="thinking",
+_GRANITE_3_2 = Family("granite-3.2", thinking_switch="thinking", replays_calls=False)
+_GRANITE_3_3 = replace(
+    _GRANITE_3_2,
+    name="granite-3.3",
     thinking_prompt="Think first, inside <think></think>."
     " Then give your answer inside <response></response>.",
     answer_tag="response",
@@ -104,7 +107,9 @@ _BY_NAME: tuple[tuple[str, Family], ...] = (
     (r"minimax.?m3", _MINIMAX_M3),
     (r"seed.?oss", Family("seed-oss", thinking_switch="thinking_budget", switch_values=(0, -1))),
     (r"granite.?3[._-]3(?!b)", _GRANITE_3_3),
-    (r"granite.?3[._-]2(?!b)", Family("granite-3.2", thinking_switch="thinking")),
+    (r"granite.?3[._-]2(?!b)", _GRANITE_3_2),
+    (r"smollm3", Family("smollm3", replays_calls=False)),
+    (r"lfm2(?![._]5)", Family("lfm2", replays_calls=False)),
     (r"hunyuan", Family("hunyuan", answer_tag="answer")),
     (r"nemotron.?3(?![\db])", Family("nemotron-3", opens_reasoning=True)),
     (

@@ -209,6 +209,16 @@ def test_a_template_that_drops_calls_gets_them_as_text_beside_its_own_tool_list(
     ]
 
 
+@pytest.mark.parametrize(
+    ("model", "as_text"), [("smollm3-3b", True), ("granite-3.3-8b", True), ("lfm2.5-8b", False)]
+)
+def test_where_the_server_hides_its_template_the_family_tells(model, as_text):
+    call = {"name": "ls", "args": {"path": "/"}, "id": "a"}
+    history = ["hi", AIMessage("", tool_calls=[call]), ToolMessage("a.md", tool_call_id="a")]
+    turn = sent("lmstudio", history, model=model)["messages"][1]
+    assert ("<tool_call>" in turn["content"], "tool_calls" in turn) == (as_text, not as_text)
+
+
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_every_server_gets_a_tool_whose_schema_is_an_object_with_properties(provider):
     spec = {"type": "function", "function": {"name": "ping", "parameters": {"title": "Ping"}}}

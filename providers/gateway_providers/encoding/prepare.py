@@ -113,7 +113,7 @@ def _write_tools_as_text(request: ChatRequest, info: ModelInfo, *, in_prompt: bo
     turns, tools = request.turns, request.tools
     if in_prompt or info.shows_results is False:
         turns = emulation.calls_as_text(emulation.results_as_text(turns))
-    elif info.replays_calls is False:
+    elif not (info.family.replays_calls if info.replays_calls is None else info.replays_calls):
         turns = emulation.calls_as_text(turns)
     if in_prompt and tools:
         turns, tools = history.with_instruction(turns, emulation.describe_tools(tools)), ()
