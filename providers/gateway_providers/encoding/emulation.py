@@ -30,9 +30,12 @@ def describe_tools(tools: Sequence[Tool]) -> str:
     return _INSTRUCTIONS.format(tools="\n".join(lines))
 
 
-def calls_as_text(turns: Sequence[Turn]) -> list[Turn]:
-    """Write earlier calls into the assistant's text."""
-    return [_with_calls(turn) if turn.calls else turn for turn in turns]
+def with_calls_as_text(turn: Turn) -> Turn:
+    """Write a turn's calls, if it has any, into its text."""
+    if not turn.calls:
+        return turn
+    text = "\n".join(filter(None, (turn.text, *map(_call, turn.calls))))
+    return Turn("assistant", text, turn.reasoning)
 
 
 def results_as_text(turns: Sequence[Turn]) -> list[Turn]:
@@ -80,11 +83,6 @@ def describe_output(output: OutputFormat) -> str:
     """Return the instruction for a JSON answer. A grammar never shows the model its schema."""
     shape = f" that fits this JSON Schema: {_json(output.schema)}" if output.schema else "."
     return f"Give your final answer as JSON and nothing else: one value{shape}"
-
-
-def _with_calls(turn: Turn) -> Turn:
-    text = "\n".join(filter(None, (turn.text, *map(_call, turn.calls))))
-    return Turn("assistant", text, turn.reasoning)
 
 
 def _call(call: PastCall) -> str:

@@ -37,9 +37,11 @@ def build_body(
         shaped = _ask_to_think(shaped, info.family.thinking_prompt)
     if request.tools or request.output:
         shaped = _open_new_turn(shaped)
-    shaped = _write_tools_as_text(shaped, info, in_prompt=in_prompt)
+    shaped = _write_calls_as_text(shaped, info, in_prompt=in_prompt)
+    if in_prompt and shaped.tools:
+        shaped = _describe_tools(shaped)
     body = adapter.build_body(_fit_model(shaped, info), info)
-    return merge(body, request.extra_body) if request.extra_body else body
+    return merge(body, adapter.place_extra(request.extra_body)) if request.extra_body else body
 
 
 def _tidy(request: ChatRequest, adapter: Adapter, info: ModelInfo) -> ChatRequest:
@@ -108,16 +110,22 @@ def _open_new_turn(request: ChatRequest) -> ChatRequest:
     return replace(request, turns=history.with_reminder(request.turns, "Continue."))
 
 
-def _write_tools_as_text(request: ChatRequest, info: ModelInfo, *, in_prompt: bool) -> ChatRequest:
-    """Put into the messages whatever the template would drop: results, calls or the list."""
-    turns, tools = request.turns, request.tools
+def _write_calls_as_text(request: ChatRequest, info: ModelInfo, *, in_prompt: bool) -> ChatRequest:
+    """Put into the messages whichever earlier calls and results the template would drop."""
+    turns = request.turns
+    replays = info.family.replays_calls if info.replays_calls is None else info.replays_calls
     if in_prompt or info.shows_results is False:
-        turns = emulation.calls_as_text(emulation.results_as_text(turns))
-    elif not (info.family.replays_calls if info.replays_calls is None else info.replays_calls):
-        turns = emulation.calls_as_text(turns)
-    if in_prompt and tools:
-        turns, tools = history.with_instruction(turns, emulation.describe_tools(tools)), ()
-    return request if turns is request.turns else replace(request, turns=turns, tools=tools)
+        turns, replays = emulation.results_as_text(turns), False
+    if replays and info.replays_calls_beside_text is not False:
+        return request
+    turns = [t if replays and not t.text else emulation.with_calls_as_text(t) for t in turns]
+    return replace(request, turns=turns)
+
+
+def _describe_tools(request: ChatRequest) -> ChatRequest:
+    """Move the tool list into the system message."""
+    turns = history.with_instruction(request.turns, emulation.describe_tools(request.tools))
+    return replace(request, turns=turns, tools=())
 
 
 def _fit_model(request: ChatRequest, info: ModelInfo) -> ChatRequest:
