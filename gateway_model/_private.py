@@ -1,7 +1,15 @@
 """Every private third-party name that this package relies on.
 
-Nothing else in the package touches one. Importing this module loads no framework, and a name that
-has moved raises `MovedName` with the release that moved it.
+Nothing else in the package imports one, and `OVERRIDDEN` lists those that our subclasses replace;
+tests/agents/test_private.py holds both rules. Importing this module loads no framework, and a name
+that has moved raises `ImportError` with the release that moved it.
+
+We also rely on behaviour that has no documented contract, each pinned where it is used:
+
+- LangGraph's task paths, `graph:step:` tags, `lc_*` metadata and `lc_run--` message ids, and the
+  variable `LANGSERVE_GRAPHS` that its server sets (tests/lanes).
+- LangChain ends a tool's run in the context in which it began it (tests/telemetry/test_tree.py).
+- httpcore reads a request's timeouts anew as it starts on the body (tests/faults/test_timing.py).
 """
 
 import inspect
@@ -18,6 +26,18 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
     from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool
+
+OVERRIDDEN = {
+    "langchain_core.language_models.BaseChatModel": (
+        "_convert_cached_generations",
+        "_get_invocation_params",
+        "_get_llm_string",
+        "_get_ls_params",
+        "_resolve_model_profile",
+        "_serialized",
+    ),
+}
+"""Private members of base classes, beyond those that LangChain tells every model to write."""
 
 _BOOTSTRAP = "deepagents.profiles._builtin_profiles"
 _HARNESS = "deepagents.profiles.harness.harness_profiles"
@@ -42,10 +62,6 @@ _DESCRIPTIONS = {
 }
 
 
-class MovedName(ImportError):
-    """A release of another package no longer has a private name that we use."""
-
-
 def _find(module: str, name: str) -> Any:
     try:
         return getattr(import_module(module), name)
@@ -53,7 +69,7 @@ def _find(module: str, name: str) -> Any:
         from importlib.metadata import version
 
         package = module.partition(".")[0].replace("_", "-")
-        raise MovedName(
+        raise ImportError(
             f"langchain-local-gateway needs {module}.{name}, which {package} {version(package)} "
             f"does not have. Upgrade langchain-local-gateway, or install an earlier {package}."
         ) from error
@@ -78,7 +94,7 @@ def add_chat_model_provider(
 
 def load_profiles() -> None:
     """Have deepagents register its own profiles and its plugins', if it has not yet."""
-    _load(_BOOTSTRAP, "_ensure_builtin_profiles_loaded")()
+    _load("deepagents.profiles.provider", "get_provider_profile")("any")
 
 
 def harness_profiles() -> Mapping[str, "HarnessProfile"]:
@@ -156,3 +172,8 @@ def keep_query_out_of_httpx_logs(url: str) -> None:
 
     for library in ("httpx", "httpx2"):
         logging.getLogger(library).addFilter(hide)
+
+
+def is_unset(meter_provider: object) -> bool:
+    """Whether this is one of the API's stand-ins for an SDK, of which one has no public name."""
+    return type(meter_provider).__module__.startswith("opentelemetry.metrics")

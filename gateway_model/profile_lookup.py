@@ -37,7 +37,7 @@ class NearMiss:
 
 
 _checked_at: dict[str, tuple[int, int, bool]] = {}
-_warned: set[tuple[str, str]] = set()
+_warned: set[tuple[str, NearMiss]] = set()
 
 
 def before_profile_lookup(name: str) -> None:
@@ -45,13 +45,17 @@ def before_profile_lookup(name: str) -> None:
     if "deepagents" not in sys.modules:
         return
     try:
-        if _checked_at.get(name) != _registry_version():
-            _claim_key(name)
-            _checked_at[name] = _registry_version()
-            _warn_of_near_misses(name)
-    except _private.MovedName as error:
-        # The call itself needs nothing of deepagents.
+        if _checked_at.get(name) == _registry_version():
+            return
+        _claim_key(name)
+        _checked_at[name] = _registry_version()
+        misses = _misses_to_report(name)
+    except Exception as error:  # noqa: BLE001 - whatever deepagents changed, the call needs none of it
         _report_once(str(error))
+        return
+    for miss in misses:
+        _warned.add((name, miss))
+        warnings.warn(f"{miss} See explain_profile(model).", ProfileWarning, stacklevel=2)
 
 
 def registered_by_user(name: str) -> bool:
@@ -116,14 +120,14 @@ def _claim_key(name: str) -> None:
         register_harness_profile(key, _placeholder())
 
 
-def _warn_of_near_misses(name: str) -> None:
+def _misses_to_report(name: str) -> list[NearMiss]:
     # With the exact key in use, a similar harness key is taken to be for some other model.
     has_own_profile = registered_by_user(name)
-    for miss in find_near_misses(name):
-        if (miss.kind == "harness" and has_own_profile) or (name, str(miss)) in _warned:
-            continue
-        _warned.add((name, str(miss)))
-        warnings.warn(f"{miss} See explain_profile(model).", ProfileWarning, stacklevel=3)
+    return [
+        miss
+        for miss in find_near_misses(name)
+        if not (miss.kind == "harness" and has_own_profile) and (name, miss) not in _warned
+    ]
 
 
 @cache

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from gateway_model.config.file import Config, Entry, find_config, require_config
 from gateway_model.config.profiles import read_profile, register_profile, share_profile
 from gateway_model.config.trust import checked_key, must_stay_local, refuse_unasked_host
-from gateway_model.identity import profile_key
+from gateway_model.identity import profile_key, specs_built
 
 if TYPE_CHECKING:
     from gateway_model.settings import Settings
@@ -39,6 +39,8 @@ def build_from_string(cls: type[_Model], model: str, **settings: Any) -> _Model:
         refuse_unasked_host(config, model, settings)
         built = build_from(config, cls, model, settings)
         share_profile(profile_key(built.model), profile_key(model))
+        if profile_key(model) in specs_built:
+            specs_built.add(profile_key(built.model))
         return built
 
     return _off_the_loop(build)

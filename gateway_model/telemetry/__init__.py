@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from langchain_core.tracers.context import register_configure_hook
 from opentelemetry import metrics, trace
 
+from gateway_model import _private
 from gateway_model.lanes.identity import Caller
 from gateway_model.lanes.relay import relay_on_servers
 from gateway_model.server.discovery import Server
@@ -59,8 +60,7 @@ def start_trace(
     """Start observing a call, under the span that is current."""
     if (
         not is_tracing()
-        # The API's stand-in for a meter provider has no public name.
-        and type(metrics.get_meter_provider()).__module__.startswith("opentelemetry.metrics")
+        and _private.is_unset(metrics.get_meter_provider())
         and trace.get_current_span() is trace.INVALID_SPAN
     ):
         return _UNOBSERVED

@@ -4,8 +4,8 @@ import textwrap
 
 import pytest
 
-from gateway_model import _private
 from gateway_model.config import file, profiles
+from tests.agents.conftest import _restored_profiles  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -16,12 +16,7 @@ def user_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(file, "user_folder", lambda: tmp_path / "user")
     monkeypatch.setattr(profiles, "_declared", {})
     monkeypatch.setattr(profiles, "_shared", {})
-    _private.load_profiles()
-    registry = _private.harness_profiles()
-    before = dict(registry)
-    yield tmp_path / "user"
-    registry.clear()
-    registry.update(before)
+    return tmp_path / "user"
 
 
 @pytest.fixture

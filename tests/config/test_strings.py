@@ -5,7 +5,13 @@ import subprocess
 import sys
 
 import pytest
-from deepagents import HarnessProfile, create_deep_agent, register_harness_profile
+from deepagents import (
+    HarnessProfile,
+    ProviderProfile,
+    create_deep_agent,
+    register_harness_profile,
+    register_provider_profile,
+)
 from langchain.chat_models import init_chat_model
 
 from gateway_model import ConfigError, explain_profile
@@ -49,6 +55,13 @@ def test_a_deep_agent_gets_the_profiles_of_the_entry_and_of_its_model(coder, fak
     assert system_prompt() == "Model's."
     register_harness_profile("gateway:coder", HarnessProfile(system_prompt_suffix="Entry's."))
     assert system_prompt() == system_prompt() == "Entry's."
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_provider_profile_reaches_an_entry_and_is_no_near_miss(coder, fake):
+    register_provider_profile("gateway", ProviderProfile(init_kwargs={"seed": 5}))
+    create_deep_agent(model="gateway:coder").invoke(GO)
+    assert (fake.chats[0]["seed"], fake.chats[0]["max_tokens"]) == (5, 77)
 
 
 def test_an_entry_is_explained_without_asking_its_server(coder, fake):
