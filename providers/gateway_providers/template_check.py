@@ -83,9 +83,9 @@ def allow_for(info: ModelInfo, dropped: frozenset[PromptPart]) -> ModelInfo:
         info,
         dropped=dropped,
         tools=False if dropped & {"tools", "conversation"} else info.tools,
-        replays_calls=False if "earlier calls" in dropped else info.replays_calls,
+        replays_calls="earlier calls" not in dropped,
         replays_calls_beside_text="calls beside text" not in dropped,
-        shows_results=False if "tool results" in dropped else info.shows_results,
+        shows_results="tool results" not in dropped,
         family=replace(info.family, system_role=False)
         if "system prompt" in dropped
         else info.family,

@@ -48,9 +48,11 @@ class Adapter(ABC):
     """The route that tells the server's version, and the key in its reply."""
     chat_route: ClassVar[str] = "/v1/chat/completions"
     advice: ClassVar[Mapping[str, str]] = {}
-    """What to try on this server, by kind of failure, and for a `template` that drops messages."""
+    """What to try on this server: by kind of failure, for a bad `template`, and by doctor check."""
     refusals: ClassVar[Mapping[Feature, str]] = {}
     """For each feature that requests can do without, a pattern for the error that refuses it."""
+    stream_headers: ClassVar[Mapping[str, str]] = {}
+    """Sent with each streamed request."""
     stream_error_fields: ClassVar[tuple[str, ...]] = ()
     """The starts of lines that report a failure in a stream, beyond the standard's."""
     enforces_tool_choice: ClassVar[bool] = True

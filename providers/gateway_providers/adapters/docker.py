@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
@@ -23,6 +22,7 @@ class DockerAdapter(OpenAICompatibleAdapter):
     advice: ClassVar[Mapping[str, str]] = {
         "overflow": "Shorten the prompt, or run `docker model configure --context-size`.",
         "model_not_found": "Use a name that `docker model ls` shows, or `docker model pull` it.",
+        "window": "Run `docker model configure --context-size {size} MODEL`.",
     }
     renamed: ClassVar[Mapping[str, str]] = {}
 

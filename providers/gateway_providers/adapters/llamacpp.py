@@ -28,10 +28,20 @@ class LlamaCppAdapter(OpenAICompatibleAdapter):
         "overflow": "Shorten the prompt, or start llama-server with a larger --ctx-size.",
         "model_not_found": "Use a listed name, or start llama-server with --alias.",
         "template": "Start llama-server with --jinja and --chat-template-file.",
+        "window": "Start llama-server with --ctx-size {size} --parallel 1.",
+        "native_tools": "Start llama-server with --jinja, and with --chat-template-file if the"
+        " model's own template has no tools.",
+        "thinking_off": "Start llama-server with --reasoning-budget 0, or pass"
+        " reasoning_budget=512.",
+        "cache": "Start llama-server without --no-cache-prompt, and with --swa-full for a"
+        " sliding-window model.",
+        "speed": "Start llama-server with --n-gpu-layers 99, or use a smaller model.",
     }
     # b9222's grammar for `required` lets the model talk until the token limit before it calls:
     # https://github.com/ggml-org/llama.cpp/issues/27217
     forces_calls_by = ("grammar",)
+    # b9222 promises to keep the connection and closes it after a stream, under the next request.
+    stream_headers: ClassVar[Mapping[str, str]] = {"connection": "close"}
     enforces_budget = True
     budget_fields = ("reasoning_budget_tokens", "thinking_budget_tokens")
     reasoning_fields = ("reasoning_content",)

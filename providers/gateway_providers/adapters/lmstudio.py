@@ -33,6 +33,15 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
         "overflow": "Shorten the prompt, or load the model with a larger Context Length.",
         "model_not_found": "Use a name that `lms ls` shows, or download it with `lms get`.",
         "connection": "Start its server in the Developer tab, or with `lms server start`.",
+        "window": "Reload the model with a Context Length of {size}:"
+        " `lms load MODEL --context-length {size}`.",
+        "native_tools": "Use a model that LM Studio marks as trained for tool use.",
+        "thinking_off": "Update LM Studio to 0.4.17 or later, or turn off Enable Thinking in the"
+        " model's settings.",
+        "usage": "Update LM Studio to 0.3.18 or later.",
+        "cache": "Update LM Studio's runtime (`lms runtime update`), and keep other clients off"
+        " this model.",
+        "speed": "Raise GPU Offload in the model's load settings, or use a smaller model.",
     }
     renamed: ClassVar[Mapping[str, str]] = {}
 

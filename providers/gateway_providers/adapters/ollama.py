@@ -35,6 +35,13 @@ class OllamaAdapter(OllamaDiscovery):
         "connection": "Start it with `ollama serve`, or check base_url and OLLAMA_HOST.",
         "template": "Add a TEMPLATE to its Modelfile and run `ollama create` again, pull the model"
         " from Ollama's library, or serve the GGUF with llama-server, which uses the file's own.",
+        "window": "Pass context_window={size} (--context-window {size}).",
+        "native_tools": "Use a model for which `ollama show` lists tools, such as qwen3:8b.",
+        "thinking_off": "Use a model with a thinking switch, or cap it with reasoning_budget=512.",
+        "cache": "Keep other clients off this model, or start Ollama with OLLAMA_NUM_PARALLEL=2.",
+        "speed": "Check that `ollama ps` says 100% GPU; if not, use a smaller model or"
+        " context_window.",
+        "remote": "Use a downloaded model, and start Ollama with OLLAMA_NO_CLOUD=1.",
     }
     refusals: ClassVar[Mapping[Feature, str]] = {
         "tools": r"does not support tools",

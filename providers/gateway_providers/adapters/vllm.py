@@ -29,6 +29,15 @@ class VllmAdapter(OpenAICompatibleAdapter):
         "overflow": "Shorten the prompt, lower max_tokens, or raise vLLM's --max-model-len.",
         "model_not_found": "Use the name given to vLLM as --served-model-name or --model.",
         "template": "Start vLLM with --chat-template, or serve the model's instruct version.",
+        "window": "Start vLLM with --max-model-len {size}.",
+        "native_tools": "Start vLLM with --enable-auto-tool-choice and the model's"
+        " --tool-call-parser (hermes for Qwen3).",
+        "thinking_off": "Use a model whose template reads enable_thinking, or pass"
+        " reasoning_budget=512.",
+        "structured": "For a thinking model, start vLLM with its --reasoning-parser. Otherwise"
+        ' pass method="function_calling" to with_structured_output.',
+        "cache": "Start vLLM with --enable-prefix-caching, and with"
+        " --enable-prompt-tokens-details to have it counted.",
     }
     forces_calls_by = ("tool_choice", "grammar")
     serves_crowds = True
