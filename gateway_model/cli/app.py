@@ -150,12 +150,11 @@ def doctor(
 
 @contextmanager
 def _expected_errors() -> Iterator[None]:
-    from gateway_model.cli.embedded import EmbeddedError
     from gateway_model.config import ConfigError
 
     try:
         yield
-    except (CommandError, ConfigError, EmbeddedError) as error:
+    except (CommandError, ConfigError) as error:
         note(str(error), "Error", "bold red")
         raise typer.Exit(1) from None
     except KeyboardInterrupt:

@@ -22,7 +22,6 @@ import pytest
 from rich.console import Console
 
 from gateway_model.cli.embedded import embedded_ollama
-from gateway_model.cli.embedded.errors import EmbeddedError
 from gateway_model.cli.embedded.install import Package
 from gateway_model.cli.embedded.ollama import ollama_package, serve_ollama
 from gateway_model.cli.embedded.process import (
@@ -32,9 +31,11 @@ from gateway_model.cli.embedded.process import (
     loopback_client,
     serve,
 )
+from gateway_model.cli.terminal import CommandError
 from tests.support.scripted_model import CONTEXT, MODELFILE, write_model
 
 LLAMA_CPP = Package("llama.cpp", "9222", ("cpu", ""))
+GRANITE = "ibm-granite/granite-4.0-350m"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATE_WITHOUT_TOOLS = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -106,7 +107,11 @@ class RealOllama(RealServer):
 
     def create_smollm2(self) -> str:
         """Add SmolLM2-135M-Instruct, a real but tiny chat model, and return its name."""
-        return self.create("smollm2", f"{_smollm2_modelfile()}\nPARAMETER num_thread 1\n")
+        return self.create("smollm2", f"{_imported_modelfile(SMOLLM2)}\nPARAMETER num_thread 1\n")
+
+    def create_granite(self) -> str:
+        """Add granite-4.0-350m, a real model that calls tools, and return its name."""
+        return self.create("granite", f"{_imported_modelfile(GRANITE)}\nPARAMETER num_thread 1\n")
 
     def runner_loads(self) -> int:
         """How many times the server has loaded a model, reloads included."""
@@ -131,15 +136,15 @@ def required_in_ci() -> Iterator[None]:
     """Skip the test if a server or model can't be set up; in CI, fail it."""
     try:
         yield
-    except EmbeddedError as error:
+    except CommandError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
 
 @functools.cache
-def _smollm2_modelfile() -> str:
+def _imported_modelfile(model: str) -> str:
     with (
         required_in_ci(),
-        embedded_ollama(SMOLLM2, console=Console(quiet=True)) as server,
+        embedded_ollama(model, console=Console(quiet=True)) as server,
         loopback_client(server.url) as client,
     ):
         return client.post("/api/show", json={"model": server.model}).json()["modelfile"]
@@ -147,7 +152,7 @@ def _smollm2_modelfile() -> str:
 
 def smollm2_gguf() -> Path:
     """SmolLM2-135M-Instruct as Ollama converted it, for `llama_server(gguf=...)`."""
-    return Path(re.findall("^FROM (.+)", _smollm2_modelfile(), re.MULTILINE)[0])
+    return Path(re.findall("^FROM (.+)", _imported_modelfile(SMOLLM2), re.MULTILINE)[0])
 
 
 @contextmanager

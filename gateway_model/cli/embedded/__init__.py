@@ -1,6 +1,5 @@
 """A private Ollama for people who have no model server. Using it needs the `embedded` extra."""
 
-from gateway_model.cli.embedded.errors import EmbeddedError
 from gateway_model.cli.embedded.launch import DEFAULT_MODEL, EmbeddedServer, embedded_ollama
 
-__all__ = ["DEFAULT_MODEL", "EmbeddedError", "EmbeddedServer", "embedded_ollama"]
+__all__ = ["DEFAULT_MODEL", "EmbeddedServer", "embedded_ollama"]

@@ -6,6 +6,7 @@ by the template's marker tokens, and a model with an unknown one is not imported
 """
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,24 @@ FORMATS = (
     ),
 )
 
+# Granite 4, with tools. Each turn closes the one before it, as tools' results share a turn.
+_GRANITE = r"""<|start_of_role|>system<|end_of_role|>{{ .System }}
+{{- if .Tools }}{{ if .System }}{{ "\n\n" }}{{ end }}%s{{ range .Tools }}
+{{ json . }}{{ end }}%s{{ else if not .System }}%s{{ end }}
+{{- $before := "" }}{{ range .Messages }}{{ if eq .Role "tool" }}
+{{- if ne $before "tool" }}<|end_of_text|>
+<|start_of_role|>user<|end_of_role|>{{ end }}
+<tool_response>
+{{ .Content }}
+</tool_response>{{ else if ne .Role "system" }}<|end_of_text|>
+<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}{{ $said := .Content }}
+{{- if .ToolCalls }}{{ range $i, $call := .ToolCalls }}{{ if or $i $said }}
+{{ end }}<tool_call>
+{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}
+</tool_call>{{ end }}{{ end }}{{ end }}{{ $before = .Role }}{{ end }}<|end_of_text|>
+<|start_of_role|>assistant<|end_of_role|>"""
+_GRANITE_WORDING = re.compile(r"set (?:tools_system_message_\w+|g4_default\w+) = '([ -~]*)' *%}")
+
 
 def chat_settings(
     architecture: str, jinja: str, tokenizer_config: dict[str, Any]
@@ -65,6 +84,12 @@ def chat_settings(
     for prefix, name in BUILT_IN.items():
         if architecture.startswith(prefix):
             return {"renderer": name, "parser": name}
+    if "<tool_response>" in jinja and len(wording := _GRANITE_WORDING.findall(jinja)) == 3:
+        template = _GRANITE % tuple(
+            _literal(text.encode().decode("unicode_escape")) for text in wording
+        )
+        # Its makers decode greedily, and Ollama's penalty on repeats would garble copied text.
+        return {"template": template, "parameters": {"temperature": 0, "repeat_penalty": 1}}
     for known in FORMATS:
         if all(marker in jinja for marker in known.markers):
             return {

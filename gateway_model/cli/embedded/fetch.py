@@ -4,27 +4,19 @@ from filelock import FileLock
 from rich.console import Console
 
 from gateway_model.cli.embedded import hugging_face
-from gateway_model.cli.embedded.errors import EmbeddedError
 from gateway_model.cli.embedded.names import ModelName
-from gateway_model.cli.embedded.progress import step
 from gateway_model.cli.embedded.store import ModelStore, Refusal
+from gateway_model.cli.terminal import CommandError
 
 
 def ensure_model(name: ModelName, store: ModelStore, console: Console) -> str:
     """Fetch the model unless the store has it, and return the name that it has there."""
     if stored := _stored(name, store):
         return stored
+    console.print(f"Fetching {name.text}")
     # Two runs that fetched at once would write to the same partial files.
-    lock = FileLock(store.folder.with_suffix(".lock"))
-    try:
-        lock.acquire(blocking=False)
-    except TimeoutError:
-        with step(console, "Waiting for another run to finish its download"):
-            lock.acquire()
-    try:
+    with FileLock(store.folder.with_suffix(".lock")):
         return _stored(name, store) or _fetch(name, store, console)
-    finally:
-        lock.release()
 
 
 def _stored(name: ModelName, store: ModelStore) -> str | None:
@@ -39,8 +31,7 @@ def _fetch(name: ModelName, store: ModelStore, console: Console) -> str:
             return name.text
         name = ModelName(f"hf.co/{name.text}")
     try:
-        with step(console, f"Pulling {name.text} with Ollama") as report:
-            store.pull(name.text, report, plain_http=name.plain_http)
+        store.pull(name.text, console, plain_http=name.plain_http)
     except Refusal as refusal:
         message = (
             f"Ollama could not pull {name.text}: {refusal}\n"
@@ -49,5 +40,5 @@ def _fetch(name: ModelName, store: ModelStore, console: Console) -> str:
         )
         if name.may_be_hub_id:
             message += " Hugging Face has no such model either; for a private one, set HF_TOKEN."
-        raise EmbeddedError(message) from refusal
+        raise CommandError(message) from refusal
     return name.text

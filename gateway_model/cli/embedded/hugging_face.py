@@ -11,19 +11,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors
-from huggingface_hub.utils.tqdm import tqdm
 from rich.console import Console
+from safetensors import SafetensorError
 
 from gateway_model.cli.embedded.chat_formats import chat_settings
-from gateway_model.cli.embedded.errors import EmbeddedError
+from gateway_model.cli.embedded.granite import as_llama, is_dense_granite
 from gateway_model.cli.embedded.ollama import VERSION
-from gateway_model.cli.embedded.progress import ProgressReport, step
 from gateway_model.cli.embedded.store import ModelStore, Refusal
+from gateway_model.cli.terminal import CommandError
+from gateway_providers.request import Json
 
 _SETTINGS = ("config.json", "tokenizer_config.json", "chat_template.jinja", "chat_template.json")
 _COMPANIONS = (
@@ -74,29 +74,29 @@ def import_model(repository: Repository, store: ModelStore, console: Console) ->
     if not repository.weights or "config.json" not in repository.sizes:
         raise _not_importable(repository, "it has no safetensors weights with a config.json")
     folder = store.folder.with_name("downloads") / repository.id.replace("/", "--")
-    with step(console, f"Downloading {repository.id} from Hugging Face") as report:
-        files = _download(repository, repository.among(*_SETTINGS), folder, report)
-        settings = _check(repository, folder, store)
-        rest = repository.among(*_COMPANIONS) + repository.weights
-        files += _download(repository, rest, folder, report)
+    files = _download(repository, repository.among(*_SETTINGS), folder)
     try:
-        with step(console, "Converting it for Ollama"):
-            store.convert(repository.id, files, settings)
-    except Refusal as refusal:
-        raise _not_importable(repository, f"{refusal} (its files are in {folder})") from refusal
+        config = _read_json(folder / "config.json")
+        settings = _check(repository, config, folder, store)
+    except ValueError as error:
+        raise _not_importable(repository, f"its settings can't be read ({error})") from error
+    files += _download(repository, repository.among(*_COMPANIONS) + repository.weights, folder)
+    console.print("Converting it for Ollama")
+    try:
+        if is_dense_granite(config):
+            files = [as_llama(file, config) for file in files]
+        store.convert(repository.id, files, settings)
+    except (Refusal, SafetensorError, KeyError) as error:
+        raise _not_importable(repository, f"{error} (its files are in {folder})") from error
     shutil.rmtree(folder)
 
 
-def _check(repository: Repository, folder: Path, store: ModelStore) -> dict[str, Any]:
+def _check(repository: Repository, config: Json, folder: Path, store: ModelStore) -> Json:
     """Refuse a model that would not work; otherwise return its chat settings."""
-    try:
-        config = _read_json(folder / "config.json")
-        tokenizer_config = _read_json(folder / "tokenizer_config.json")
-        jinja = _chat_template(folder, tokenizer_config)
-    except ValueError as error:
-        raise _not_importable(repository, f"its settings can't be read ({error})") from error
+    tokenizer_config = _read_json(folder / "tokenizer_config.json")
+    jinja = _chat_template(folder, tokenizer_config)
     architecture = str((config.get("architectures") or ["unnamed"])[0])
-    if not _converts_architecture(folder, store):
+    if not is_dense_granite(config) and not _converts_architecture(folder, store):
         raise _not_importable(repository, f"it has no converter for {architecture}")
     if config.get("quantization_config"):
         raise _not_importable(repository, "its weights are already quantized")
@@ -118,11 +118,11 @@ def _converts_architecture(folder: Path, store: ModelStore) -> bool:
     return True
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> Json:
     return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
 
-def _chat_template(folder: Path, tokenizer_config: dict[str, Any]) -> str:
+def _chat_template(folder: Path, tokenizer_config: Json) -> str:
     """The template's text, from any of the three places where Transformers saves it."""
     if (file := folder / "chat_template.jinja").exists():
         return file.read_text(encoding="utf-8")
@@ -130,30 +130,12 @@ def _chat_template(folder: Path, tokenizer_config: dict[str, Any]) -> str:
     return str(saved.get("chat_template") or "")
 
 
-def _download(
-    repository: Repository, names: list[str], folder: Path, report: ProgressReport
-) -> list[Path]:
-    total = sum(repository.sizes[name] for name in names)
-    finished = shown = 0
-
-    class Bar(tqdm):
-        """Draws nothing itself. A file can have two, for bytes received and bytes written."""
-
-        def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
-
-        def update(self, n: float | None = 1) -> None:
-            nonlocal shown
-            self.n += n or 0
-            shown = max(shown, finished + int(self.n))
-            report(shown, total)
-
+def _download(repository: Repository, names: list[str], folder: Path) -> list[Path]:
     with _hub_errors(repository.id):
         for name in names:
             huggingface_hub.HfApi().hf_hub_download(
-                repository.id, name, revision=repository.revision, local_dir=folder, tqdm_class=Bar
+                repository.id, name, revision=repository.revision, local_dir=folder
             )
-            finished += repository.sizes[name]
     return [folder / name for name in names]
 
 
@@ -162,20 +144,20 @@ def _hub_errors(model: str) -> Iterator[None]:
     try:
         yield
     except errors.GatedRepoError as error:
-        raise EmbeddedError(
+        raise CommandError(
             f"{model} is gated. Accept its terms at https://huggingface.co/{model}, and set "
             "HF_TOKEN to a token of that account."
         ) from error
     except (OSError, httpx2.HTTPError, errors.XetDownloadError) as error:
-        raise EmbeddedError(
+        raise CommandError(
             f"Could not get {model} from Hugging Face: {error}\n"
             "Check the network and the free disk space, then try again. "
             f"If you meant a model in Ollama's registry, give its tag: {model}:latest."
         ) from error
 
 
-def _not_importable(repository: Repository, reason: str) -> EmbeddedError:
-    return EmbeddedError(
+def _not_importable(repository: Repository, reason: str) -> CommandError:
+    return CommandError(
         f"Ollama {VERSION} can't import {repository.id}: {reason}. Use a chat model's name from "
         "https://ollama.com/search, or a GGUF of this one as hf.co/OWNER/MODEL."
     )

@@ -10,13 +10,14 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 import rattler
 from filelock import FileLock
 from rattler import exceptions
 
-from gateway_model.cli.embedded.errors import EmbeddedError
+from gateway_model.cli.terminal import CommandError
 
 CHANNEL = "conda-forge"
 _DOWNLOAD_ERRORS = (exceptions.GatewayError, exceptions.InstallerError, exceptions.IoError)
@@ -57,7 +58,7 @@ class Package:
         folders = ("bin", "Library/bin", "Scripts") if sys.platform == "win32" else ("bin",)
         path = shutil.which(name, path=os.pathsep.join(str(self.prefix / f) for f in folders))
         if path is None:
-            raise EmbeddedError(f"{name} is missing from {self.prefix}. Delete that folder.")
+            raise CommandError(f"{name} is missing from {self.prefix}. Delete that folder.")
         return path
 
     def install(self) -> None:
@@ -71,12 +72,12 @@ class Package:
             try:
                 asyncio.run(self._download_and_link())
             except exceptions.SolverError as error:
-                raise EmbeddedError(
+                raise CommandError(
                     f"conda-forge has no {self.name} {self.version} for this machine: {error}\n"
                     f"Install {self.name} from its makers and run it yourself."
                 ) from error
             except _DOWNLOAD_ERRORS as error:
-                raise EmbeddedError(
+                raise CommandError(
                     f"Could not install {self.name} {self.version} from conda-forge: {error}\n"
                     f"Check the network and the free space in {cache_folder()}, then try again."
                 ) from error
@@ -85,20 +86,13 @@ class Package:
     async def _download_and_link(self) -> None:
         downloads = cache_folder() / "conda"
         records = await self._solve(rattler.Gateway(cache_dir=downloads / "index"), *self.builds)
-        await rattler.install(
-            records, self.prefix, cache_dir=downloads / "packages", show_progress=False
-        )
+        # Its bars go to stderr, and only if that is a terminal.
+        await rattler.install(records, self.prefix, cache_dir=downloads / "packages")
 
-    async def _solve(
-        self, index: rattler.Gateway, build: str, *others: str
-    ) -> list[rattler.RepoDataRecord]:
+    async def _solve(self, index: rattler.Gateway, build: str, *others: str) -> list[Any]:
+        spec, features = f"{self.name} =={self.version} {build}*", machine_features()
         try:
-            return await rattler.solve(
-                [CHANNEL],
-                [f"{self.name} =={self.version} {build}*"],
-                gateway=index,
-                virtual_packages=machine_features(),
-            )
+            return await rattler.solve([CHANNEL], [spec], gateway=index, virtual_packages=features)
         except exceptions.SolverError:
             if not others:
                 raise

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from gateway_model.cli.embedded.errors import EmbeddedError
+from gateway_model.cli.terminal import CommandError
 
 _PART = r"\w[\w.-]{0,95}"
 _NAME = re.compile(rf"(?:{_PART}(?::\d+)?/)?(?:{_PART}/)?{_PART}(?::{_PART})?", re.ASCII)
@@ -41,8 +41,8 @@ class ModelName:
                 plain_http=text.startswith("http://"),
             )
         if not _NAME.fullmatch(name.text):
-            raise EmbeddedError(
+            raise CommandError(
                 f"{typed[:200]!r} is not a model name. Give an Ollama name such as qwen3:8b, or a "
-                "Hugging Face id such as HuggingFaceTB/SmolLM2-135M-Instruct."
+                "Hugging Face id such as ibm-granite/granite-4.0-350m."
             )
         return name

@@ -9,7 +9,6 @@ from rich.console import Console
 
 from gateway_model.cli.embedded.install import Package, cache_folder, machine_features
 from gateway_model.cli.embedded.process import LOOPBACK, ServerProcess, free_port, serve
-from gateway_model.cli.embedded.progress import step
 from gateway_model.cli.embedded.store import ModelStore
 
 VERSION = "0.24.0"
@@ -17,12 +16,8 @@ VERSION = "0.24.0"
 
 def ollama_package(*, gpu: bool) -> Package:
     """The CUDA build if `gpu` allows it and a driver can run it; else the CPU build, or any."""
-    cuda = ("cuda",) if gpu and _has_cuda_driver() else ()
-    return Package("ollama", VERSION, (*cuda, "cpu", ""))
-
-
-def _has_cuda_driver() -> bool:
-    return any(feature.name.normalized == "__cuda" for feature in machine_features())
+    cuda = gpu and any(feature.name.normalized == "__cuda" for feature in machine_features())
+    return Package("ollama", VERSION, ("cuda", "cpu", "") if cuda else ("cpu", ""))
 
 
 def serve_ollama(
@@ -49,8 +44,7 @@ def start_ollama(console: Console) -> Iterator[ModelStore]:
     """Install Ollama if need be, and serve the models in the cache folder."""
     package = ollama_package(gpu=True)
     if not package.marker.exists():
-        with step(console, f"Installing Ollama {VERSION} into {cache_folder()}"):
-            package.install()
+        console.print(f"Installing Ollama {VERSION} into {cache_folder()}")
     home = cache_folder() / "ollama"
     with serve_ollama(package.program("ollama"), home, os.environ) as server:
         yield ModelStore(server, home / "models")

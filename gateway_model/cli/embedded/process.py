@@ -7,37 +7,30 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import httpx
 
 from gateway_model.cli.embedded import watchdog
-from gateway_model.cli.embedded.errors import EmbeddedError
+from gateway_model.cli.terminal import CommandError
 
 LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 10
 _LOG_LINES_SHOWN = 30
+# A process group of its own is out of reach of the terminal's Ctrl-C and hang-up.
+_spawn = partial(
+    subprocess.Popen,
+    stderr=subprocess.STDOUT,
+    start_new_session=True,
+    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+)
 
 
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((LOOPBACK, 0))
         return int(probe.getsockname()[1])
-
-
-def _spawn(
-    command: Sequence[str], env: Mapping[str, str] | None, stdin: int, stdout: int
-) -> subprocess.Popen[bytes]:
-    """Start a process in a group of its own, out of reach of the terminal's Ctrl-C and hang-up."""
-    return subprocess.Popen(
-        command,
-        env=env,
-        stdin=stdin,
-        stdout=stdout,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
 
 
 class ServerProcess:
@@ -48,10 +41,9 @@ class ServerProcess:
         self.url = f"http://{LOOPBACK}:{port}"
         with tempfile.NamedTemporaryFile(prefix="gateway-", suffix=".log", delete=False) as log:
             self._log_file = Path(log.name)
-            self._server = _spawn(command, env, subprocess.DEVNULL, log.fileno())
-        self.pid = self._server.pid
-        watch = [sys.executable, "-I", "-S", watchdog.__file__, str(self.pid), log.name]
-        self._watchdog = _spawn(watch, None, subprocess.PIPE, subprocess.DEVNULL)
+            self._server = _spawn(command, env=env, stdin=subprocess.DEVNULL, stdout=log)
+        watch = [sys.executable, "-I", "-S", watchdog.__file__, str(self._server.pid), log.name]
+        self._watchdog = _spawn(watch, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
         self._final_log: str | None = None
 
     def log(self) -> str:
@@ -59,10 +51,10 @@ class ServerProcess:
             return self._final_log
         return self._log_file.read_text(encoding="utf-8", errors="replace")
 
-    def failure(self, what: str) -> EmbeddedError:
+    def failure(self, what: str) -> CommandError:
         """An error that says what the server did, with the end of its log."""
         tail = "\n".join(self.log().splitlines()[-_LOG_LINES_SHOWN:])
-        return EmbeddedError(
+        return CommandError(
             f"{self.name} {what}. Check free memory and disk space, then try again. "
             f"Its log ends:\n{tail}"
         )

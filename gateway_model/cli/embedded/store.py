@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from gateway_model.cli.embedded.errors import EmbeddedError
 from gateway_model.cli.embedded.process import ServerProcess, loopback_client
-from gateway_model.cli.embedded.progress import ProgressReport
+from gateway_model.cli.terminal import CommandError
 
 
-class Refusal(EmbeddedError):
+class Refusal(CommandError):
     """Ollama's own words for why it did not do something. The caller adds what to try."""
 
 
@@ -34,12 +35,13 @@ class ModelStore:
         with self._post("/api/show", {"model": name}) as response:
             return response.is_success
 
-    def pull(self, name: str, report: ProgressReport, *, plain_http: bool = False) -> None:
-        layers: dict[str, tuple[int, int]] = {}
-        for event in self._events("/api/pull", {"model": name, "insecure": plain_http}):
-            if "total" in event:
-                layers[event["digest"]] = event.get("completed", 0), event["total"]
-                report(*map(sum, zip(*layers.values(), strict=True)))
+    def pull(self, name: str, console: Console, *, plain_http: bool = False) -> None:
+        columns = BarColumn(), DownloadColumn(), TimeRemainingColumn()
+        hidden = not console.is_terminal
+        with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+            bar = progress.add_task(name, total=None)
+            for event in self._events("/api/pull", {"model": name, "insecure": plain_http}):
+                progress.update(bar, completed=event.get("completed", 0), total=event.get("total"))
 
     def convert(self, name: str, files: Sequence[Path], settings: Mapping[str, Any]) -> None:
         """Make a model from safetensors and their JSON files, which are left as they were."""

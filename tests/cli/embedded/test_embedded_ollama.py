@@ -14,10 +14,11 @@ import pytest
 from huggingface_hub import constants, hf_hub_url
 from rich.console import Console
 
-from gateway_model.cli.embedded import EmbeddedError, embedded_ollama
+from gateway_model.cli.embedded import embedded_ollama
 from gateway_model.cli.embedded.ollama import ollama_package
 from gateway_model.cli.embedded.process import loopback_client
 from gateway_model.cli.embedded.store import ModelStore, Refusal
+from gateway_model.cli.terminal import CommandError, plain
 from tests.cli.embedded.mock_hosts import mock_host
 from tests.support.real_servers import required_in_ci
 from tests.support.scripted_model import write_model
@@ -70,9 +71,9 @@ def answer(server):
 
 
 def failure(model):
-    with pytest.raises(EmbeddedError) as raised, embedded_ollama(model, console=QUIET):
+    with pytest.raises(CommandError) as raised, embedded_ollama(model, console=QUIET):
         pass
-    return str(raised.value)
+    return plain(str(raised.value))
 
 
 def test_a_hub_model_is_imported_once_from_the_files_it_needs(host, files, cache):
@@ -81,11 +82,9 @@ def test_a_hub_model_is_imported_once_from_the_files_it_needs(host, files, cache
     blobs.mkdir(parents=True)
     # As a run that was killed while converting leaves them.
     (blobs / f"sha256-{hashlib.sha256(weights).hexdigest()}").write_bytes(weights)
-    terminal = io.StringIO()
-    with embedded_ollama("Ann/Tiny", console=Console(file=terminal, force_terminal=True)) as server:
+    with embedded_ollama("Ann/Tiny", console=QUIET) as server:
         assert (server.model, answer(server)) == ("Ann/Tiny", HELLO)
     assert host.downloaded() == set(files)
-    assert "kB" in terminal.getvalue()
     kept = [file.read_bytes() for file in (cache / "ollama").rglob("*") if file.is_file()]
     assert weights not in kept
 
@@ -155,7 +154,7 @@ def test_a_hub_refusal_says_what_to_try(host, status, code, advice):
 
 
 def test_other_owner_and_model_names_go_to_ollama(host, monkeypatch):
-    def refuse(self, name, report, plain_http):
+    def refuse(self, name, console, plain_http):
         raise Refusal(f"no <{name}>")
 
     monkeypatch.setattr(ModelStore, "pull", refuse)

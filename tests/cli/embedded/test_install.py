@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import rattler
 
-from gateway_model.cli.embedded import EmbeddedError, install
+from gateway_model.cli.embedded import install
 from gateway_model.cli.embedded.install import Package
 from gateway_model.cli.embedded.ollama import VERSION, ollama_package
+from gateway_model.cli.terminal import CommandError
 from tests.cli.embedded.mock_hosts import mock_host
 from tests.support.real_servers import required_in_ci
 
@@ -42,7 +43,7 @@ def test_an_interrupted_install_is_redone_once(monkeypatch):
 def test_a_channel_that_refuses_is_a_clear_error(monkeypatch):
     with mock_host() as host:
         monkeypatch.setattr(install, "CHANNEL", f"http://{host.address}/channel")
-        with pytest.raises(EmbeddedError, match=r"(?s)Could not install ollama.*Check the network"):
+        with pytest.raises(CommandError, match=r"(?s)Could not install ollama.*Check the network"):
             ollama_package(gpu=False).install()
 
 
@@ -50,7 +51,7 @@ def test_a_machine_without_a_build_is_a_clear_error(monkeypatch):
     with mock_host() as host:
         host.routes["/channel/noarch/repodata.json"] = 200, {}, b'{"packages": {}}'
         monkeypatch.setattr(install, "CHANNEL", f"http://{host.address}/channel")
-        with pytest.raises(EmbeddedError, match=r"has no ollama .* for this machine"):
+        with pytest.raises(CommandError, match=r"has no ollama .* for this machine"):
             ollama_package(gpu=False).install()
 
 

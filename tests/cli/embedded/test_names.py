@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway_model.cli.embedded import DEFAULT_MODEL, EmbeddedError
+from gateway_model.cli.embedded import DEFAULT_MODEL
 from gateway_model.cli.embedded.names import ModelName
+from gateway_model.cli.terminal import CommandError
 
 HUB_ID = ModelName("Qwen/Qwen2.5-3B", may_be_hub_id=True)
 
@@ -49,7 +50,7 @@ def test_pasted_forms(typed, name):
     ],
 )
 def test_other_text_is_refused(typed):
-    with pytest.raises(EmbeddedError, match="not a model name") as raised:
+    with pytest.raises(CommandError, match="not a model name") as raised:
         ModelName.parse(typed)
     assert str(raised.value).isprintable()
     assert len(str(raised.value)) < 400
@@ -59,7 +60,7 @@ def test_other_text_is_refused(typed):
 def test_an_accepted_name_is_plain_and_stays_in_its_folder(pieces):
     try:
         text = ModelName.parse("".join(pieces)).text
-    except EmbeddedError:
+    except CommandError:
         return
     assert re.fullmatch(r"[a-z0-9_./:-]+", text)
     assert not any(part.startswith((".", "-")) for part in text.split("/"))
