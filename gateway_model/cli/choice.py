@@ -16,6 +16,7 @@ from gateway_model.cli.terminal import CommandError, console
 from gateway_model.config import Config, find_config
 from gateway_model.config.build import build_from
 from gateway_model.config.document import suggestion
+from gateway_model.config.trust import refuse_unasked_host
 from gateway_model.options import CallOptions
 from gateway_model.server.discovery import places_to_look
 from gateway_model.transport.client_settings import ClientSettings
@@ -74,15 +75,8 @@ class Choice:
 
     def refuse_unasked_host(self) -> None:
         """A file that came with the folder must not choose to send that folder's files away."""
-        if not (self.names_entry and self.config) or self.config.trusted:
-            return
-        for entry in self.config.entries(self.model, self._settings()):
-            from_file = entry.arguments.get("base_url") and "base_url" not in entry.overrides
-            if from_file and not all(address.is_loopback for address in entry.places()):
-                raise entry.node.at(["base_url"]).error(
-                    "This file was only found in the working folder, and would send your files to "
-                    f"another machine. If you trust it, pass --config {self.config.path.name}."
-                )
+        if self.names_entry and self.config:
+            refuse_unasked_host(self.config, self.model, self._settings())
 
     @contextmanager
     def open(self, *, embedded: bool) -> Iterator["LocalGatewayChatModel"]:
@@ -105,7 +99,7 @@ class Choice:
         """Return the environment's key, unless the server is one found by trying ports."""
         key = os.environ.get(KEY_VARIABLE, "").strip()
         addresses = places_to_look(self.base_url, ADAPTERS.get(self.provider or ""))
-        is_named = self.base_url or not any(address.guessed for address in addresses)
+        is_named = any(address.named for address in addresses)
         return SecretStr(key) if key and is_named else None
 
     def _from_file(self) -> "LocalGatewayChatModel":
