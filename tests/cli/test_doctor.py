@@ -87,9 +87,67 @@ def test_a_model_that_calls_no_tool_and_keeps_thinking(command, fake):
 
 
 def test_one_unlucky_sample_is_only_a_warning(doctor, fake):
-    fake.reply(Say("Hello."), Say("No idea."))
-    found = doctor(fake)
+    unlucky = [Say("It is 42.")]
+
+    def model(chat):
+        return unlucky.pop() if unlucky and "/notes.md" in json.dumps(chat) else good_model(chat)
+
+    found = doctor(fake, model=model)
     assert (found["ok"], found["tool call"]["status"]) == (True, "warn")
+
+
+def test_a_word_found_with_another_tool_counts(doctor, fake):
+    def searching(chat):
+        grep = ("grep", {"pattern": "code word", "output_mode": "content"})
+        return Say(calls=[grep]) if (said := good_model(chat)).calls else said
+
+    assert doctor(fake, model=searching)["tool call"]["status"] == "ok"
+
+
+def test_replies_cut_by_the_users_limit_are_not_blamed_on_the_model(doctor, fake):
+    finding = doctor(fake, "--max-tokens", 4, model=Say("I will", finish="length"))["tool call"]
+    assert (finding["status"], "Raise max_tokens" in finding["fix"]) == ("fail", True)
+
+
+def behind_a_template(drops):
+    """A good model on a server that counts a token for each word that its template keeps."""
+
+    def model(chat):
+        role = {"system prompt": "system", "earlier calls": "assistant", "tool results": "tool"}
+        kept = [message for message in chat["messages"] if message["role"] != role.get(drops)]
+        words = json.dumps([kept, drops != "tools" and chat.get("tools")]).split()
+        return replace(good_model(chat), input_tokens=len(words))
+
+    return model
+
+
+@pytest.mark.parametrize("part", ["system prompt", "tools", "earlier calls", "tool results"])
+def test_a_part_that_the_template_drops_is_not_blamed_on_the_model(doctor, part):
+    with FakeServer("lmstudio") as server:
+        found = doctor(server, model=behind_a_template(part))
+    assert (found["ok"], found["template"]["data"]["lost"]) == (False, [part])
+    assert "tool call" not in found
+
+
+def test_a_whole_template_passes_and_constant_counts_prove_nothing(doctor, fake):
+    assert doctor(fake, model=behind_a_template(None))["template"]["data"]["lost"] == []
+    assert doctor(fake)["template"]["data"]["lost"] is None
+
+
+def test_a_first_turn_too_small_to_hold_the_tools_does_not_pass(doctor, fake):
+    window = doctor(fake, model=lambda chat: replace(good_model(chat), input_tokens=15))["window"]
+    assert (window["status"], "can't hold the tools" in window["summary"]) == ("warn", True)
+
+
+@pytest.mark.parametrize(("text", "finish"), [("", "length"), ("", "stop"), ("It is", "length")])
+def test_thinking_without_a_whole_answer_has_no_ratio(doctor, fake, text, finish):
+    def model(chat):
+        said = good_model(chat)
+        return Say(text, "Hmm.", finish=finish) if said.reasoning and not said.calls else said
+
+    finding = doctor(fake, model=model)["reasoning"]
+    assert (finding["status"], finding["data"]["per_answer_token"]) == ("warn", None)
+    assert "no whole answer" in finding["summary"]
 
 
 def refusing_tools(chat):
@@ -199,6 +257,7 @@ def test_on_a_real_server(command, real_server, folder):
     data = {finding["check"]: finding["data"] for finding in report["findings"]}
     assert report["ok"]
     assert data["server"]["provider"] == real_server.provider
+    assert data["template"]["lost"] == []
     assert data["tool format"]["native"]
     assert data["tool call"]["right_call"]
     assert "All done." in [each.get("text") for each in replayed(folder / "saved")]
@@ -210,3 +269,11 @@ def test_a_real_template_without_tools(command):
     with llama_server(tools=False) as server:
         result = command("doctor", "--base-url", server.url, "--max-tokens", 32)
     assert "--chat-template-file" in result.stdout
+
+
+@pytest.mark.live
+def test_a_real_gguf_without_a_template_is_not_blamed_on_the_model(command, ollama_server):
+    model = ollama_server.create("bare", 'FROM scripted\nTEMPLATE "{{ .Prompt }}"\n')
+    report = json.loads(command("doctor", model, "--base-url", ollama_server.url, "--json").stdout)
+    last = report["findings"][-1]
+    assert (last["check"], last["status"], "TEMPLATE" in last["fix"]) == ("template", "fail", True)

@@ -8,7 +8,8 @@ from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColum
 
 from gateway_model.chat_model import LocalGatewayChatModel
 from gateway_model.cli.choice import Choice
-from gateway_model.cli.doctor.checks import Examination
+from gateway_model.cli.doctor.checks import CHECKS, PREREQUISITES, run_check
+from gateway_model.cli.doctor.examination import Examination
 from gateway_model.cli.doctor.findings import Finding
 from gateway_model.cli.doctor.recording import Recorder
 from gateway_model.cli.doctor.report import Report
@@ -66,12 +67,12 @@ async def _visit(
         disable=not screen.is_terminal,
     ) as progress:
         tasks = {tools: draw_tasks(task_set) for tools in _TOOLS} if task_set else {}
-        bar = progress.add_task("", total=len(examination.checks) + sum(map(len, tasks.values())))
-        for check in examination.checks:
+        bar = progress.add_task("", total=len(CHECKS) + sum(map(len, tasks.values())))
+        for check in CHECKS:
             progress.update(bar, description=check)
-            report.add(check, await examination.run(check))
+            report.add(check, finding := await run_check(check, examination))
             progress.advance(bar)
-            if check == "server" and not report.agent_can_work:
+            if check in PREREQUISITES and finding.status == "fail":
                 return
             if check == "server" and recorder:
                 await recorder.ask_version()
