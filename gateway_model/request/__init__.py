@@ -1,1 +1,10 @@
-"""One call: failover, attempts, holding back a stream, and one HTTP reply."""
+"""One call, from its plan to its reply.
+
+Three generators nest. Each yields batches of deltas, and ends with one result:
+
+    failover.py     each server in turn            -> Outcome
+    attempts.py     each request to one server     -> Answered
+    http_reply.py   one request                    -> Received
+
+The other files hold the rules that these apply.
+"""

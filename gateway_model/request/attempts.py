@@ -1,249 +1,230 @@
-"""Getting one answer from one server: retrying, adapting to refusals, and asking again.
+"""One server's answer, in as many requests as that takes.
 
-Output that has reached the caller is never requested a second time. A request that follows
-thinking without an answer continues the same message.
+A request is sent again after a passing failure (`retries`), without a feature that the server
+refuses (`draft`), or changed after a reply that will not do (`reasks`). Output that has reached the
+caller is never requested a second time.
 """
 
-import contextlib
-from collections.abc import AsyncGenerator, Mapping, Set
-from dataclasses import replace
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from time import monotonic
 
-from gateway_model.request.http_reply import HttpReply
+from gateway_model.request import prompt_loss, reasks
+from gateway_model.request.draft import PROXY_TIMEOUTS, Draft
+from gateway_model.request.durations import Durations
+from gateway_model.request.holdback import Holdback
+from gateway_model.request.http_reply import HttpReply, Received
+from gateway_model.request.plan import Plan
 from gateway_model.request.retries import Retries
-from gateway_model.server.discovery import Server
+from gateway_model.server.discovery import Prober, Server
 from gateway_model.server.target import Target
 from gateway_model.telemetry import CallTrace
 from gateway_model.transport.io import Io
 from gateway_model.transport.limiter import Limiter, limiter_for
-from gateway_providers import checks
-from gateway_providers.adapters.base import Feature, missing_model
-from gateway_providers.decoding.for_request import new_decoder
-from gateway_providers.encoding import prepare
 from gateway_providers.failures import Failure
 from gateway_providers.json_codec import encode
-from gateway_providers.reply import CallDelta, Delta, ReasoningDelta, Reply
-from gateway_providers.request import ChatRequest, Json
-from gateway_providers.totals import REASONING_BREAK, combine, with_estimates
+from gateway_providers.model_info import Feature
+from gateway_providers.reply import Delta, Reply
+from gateway_providers.request import Json
+from gateway_providers.totals import combine, with_estimates
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Answered:
+    """A server's answer, added up over its requests."""
+
+    reply: Reply
+    last_deltas: list[Delta]
+    server: Server
+    model: str
+    generations: int
+    window_used: int
+    """The tokens of the last request and its reply."""
+    undercounted: bool
+    durations: dict[str, float]
+    first_token_at: float | None
+    request_id: str | None
 
 
 class Attempts:
-    """Iterate over `run()`; `reply` is then the whole answer."""
+    """The requests that one call makes of one server."""
 
-    def __init__(
-        self,
-        io: Io,
-        target: Target,
-        trace: CallTrace,
-        headers: Mapping[str, str],
-        *,
-        live: bool,
-        max_reasks: int | None,
-    ) -> None:
-        self._io = io
-        self._target = target
-        self._trace = trace
-        self._headers = headers
-        self._live = live
-        self._max_reasks = max_reasks
-        self._request = target.request
-        self._retries: Retries | None = None
-        self._refused: frozenset[Feature] = frozenset()
-        self._insisting = False
-        self._earlier: list[Reply] = []
+    def __init__(self, io: Io, plan: Plan, target: Target, trace: CallTrace) -> None:
+        self._io, self._plan, self._target, self._trace = io, plan, target, trace
+        tracker = target.tracker
+        self._draft = Draft(plan, tracker.server, tracker.experience, target.request)
+        self._holdback = Holdback(target.request, after_reasoning=False)
+        self._retries = Retries(target.max_retries)
+        self._generations: list[Received] = []
+        self._refused: set[Feature] = set()
         self._repairs: set[str] = set()
-        self.server = target.tracker.server
-        self.delivered = False
-        """Whether any output has reached the caller."""
-        self.reply = Reply()
-        self.last_deltas: list[Delta] = []
-        self.window_used = 0
-        self.first_token_at: float | None = None
-        self.request_id: str | None = None
+        self._durations = Durations()
+        self._undercounted = False
 
-    async def run(self) -> AsyncGenerator[list[Delta], None]:
-        """Yield the deltas of a live call, all but `last_deltas`."""
+    async def run(self) -> AsyncGenerator[list[Delta] | Answered, None]:
+        """Yield the deltas of a live call, and then the answer. Raises `Failure`."""
         while True:
-            gate = _Gate(self._request, continues=any(reply.reasoning for reply in self._earlier))
-            body: Json | None = None
-            try:
-                await self._locate()
-                body = self._body()
-                content = encode(body)
-                checks.refuse_cut_prompt(self.server.info, self._request, len(content))
-                exchange = self._exchange()
-                slot = await self._take_slot()
-                batches = exchange.run(content, self._headers, streamed=self._request.stream)
-                try:
-                    async for deltas in batches:
-                        if self._live and (released := gate.admit(deltas)):
-                            self.delivered = True
-                            yield released
-                finally:
-                    if slot:
-                        slot.release()
-                    await batches.aclose()
-                await self._check_window(exchange.reply, len(content))
-            except Failure as failure:
-                await self._recover(failure, body, resendable=not gate.passed)
-                continue
-            self.first_token_at = self.first_token_at or exchange.first_token_at
-            self.request_id = exchange.request_id
-            reply = with_estimates(exchange.reply, self._request)
-            if not self._asks_again(reply, exchange.over_budget, resendable=not gate.answer_passed):
+            async with aclosing(self._generate()) as events:
+                async for event in events:
+                    if isinstance(event, Received):
+                        self._generations.append(event)
+                    elif self._plan.live and (released := self._holdback.admit(event)):
+                        yield released
+            last = self._generations[-1]
+            if not self._asks_again(last):
                 break
-            self._earlier.append(reply)
-            if self._live and (thoughts := gate.admit(_reasoning_in(exchange.last_deltas))):
-                self.delivered = True
+            if self._plan.live and (thoughts := self._holdback.reject(last.last_deltas)):
                 yield thoughts
-        self.last_deltas = gate.admit(exchange.last_deltas) + gate.held if self._live else []
-        self.window_used = (reply.usage.input_tokens or 0) + (reply.usage.output_tokens or 0)
-        self.reply = combine(self._earlier, reply, self._repairs)
-        if self._refused:
-            self._target.tracker.remember_refusals(self.server.info.refused)
+        reasks.refuse_useless(self._draft.asked, self._generations)
+        yield self._answer()
 
-    @property
-    def generations(self) -> int:
-        return len(self._earlier) + 1
+    async def _generate(self) -> AsyncGenerator[list[Delta] | Received, None]:
+        """Get one reply, past any failures that another request can get past."""
+        while True:
+            attempts = self._retries.attempts(
+                self._io, too_late=lambda: self._holdback.released, on_retry=self._note_retry
+            )
+            try:
+                async for attempt in attempts:
+                    with attempt:
+                        async with aclosing(self._request()) as events:
+                            async for event in events:
+                                yield event
+                return
+            except Failure as failure:
+                if not self._does_without(failure):
+                    self._draft.explain(failure)
+                    raise
+
+    async def _request(self) -> AsyncGenerator[list[Delta] | Received, None]:
+        """Send one request, and check that the model has read all of it."""
+        thought = any(earlier.reply.reasoning for earlier in self._generations)
+        self._holdback = Holdback(self._draft.asked, after_reasoning=thought)
+        try:
+            await self._locate()
+            draft, body = self._draft, self._draft.body()
+            content = encode(body)
+            prompt_loss.refuse_too_long(draft, len(content))
+            headers = {**self._trace.headers(), **self._plan.affinity(self._target)}
+            http_reply = HttpReply(self._io, self._target, draft)
+            slot = await self._take_slot()
+            try:
+                async with aclosing(http_reply.run(content, headers)) as events:
+                    async for event in events:
+                        if isinstance(event, Received):
+                            received = event
+                        else:
+                            yield event
+            finally:
+                if slot:
+                    slot.release()
+            await self._review(received, body, len(content))
+        except Failure as failure:
+            blamed = self._draft.blame_prompt(failure)
+            self._target.tracker.learn_from(blamed)
+            raise blamed from None
+        yield received
 
     async def _locate(self) -> None:
-        target = self._target
+        target, began = self._target, monotonic()
+        was_loaded = target.tracker.server.info.loaded
         server = await target.tracker.ready(
-            self._io, target.client_settings, self._request.extra_body
+            self._io, target.client_settings, target.request.extra_body
         )
-        self.server = _refusing(server, self._refused) if self._refused else server
-        self._trace.use_server(self.server, self._request.model)
-        if self._request.tools and prepare.emulates_tools(self.server.info):
-            self._repairs.add("tools_emulated")
-
-    def _body(self, server: Server | None = None) -> Json:
-        server = server or self.server
-        return prepare.build_body(
-            server.adapter, server.info, self._request, insist=self._insisting
-        )
-
-    def _exchange(self) -> HttpReply:
-        server, budget = self.server, self._target.request.reasoning_budget
-        native = server.adapter.enforces_budget and "budget" not in server.info.refused
-        if budget and native and self._request.reasoning_budget:
-            # Some builds ignore the field, so count too, with room for the server to act first.
-            budget += budget // 8 + 8
-        decoder = new_decoder(server.info, self._request)
-        return HttpReply(self._io, self._target.client_settings, server, decoder, budget)
+        if server.info.loaded and was_loaded is False:
+            self._durations.add("load", monotonic() - began)
+        self._draft.server, self._draft.experience = server, target.tracker.experience
+        if self._refused:
+            self._draft = self._draft.refusing(server.info.refused | self._refused)
+        self._trace.use_server(server, target.request.model)
 
     async def _take_slot(self) -> Limiter | None:
         if (slots := self._target.max_concurrency) is None:
             return None
-        limiter = limiter_for(str(self.server.address), slots)
+        limiter, began = limiter_for(str(self._draft.server.address), slots), monotonic()
         try:
             await limiter.acquire(self._io, self._target.client_settings.first_token_timeout)
         except TimeoutError:
             advice = "Raise max_concurrency or first_token_timeout, and close unread streams."
             raise Failure("timeout", "timed out waiting for a free slot", advice=advice) from None
+        self._durations.add("queue", monotonic() - began)
         return limiter
 
-    async def _check_window(self, reply: Reply, body_size: int) -> None:
-        if self.server.info.loaded is False and self.server.info.may_truncate:
+    async def _review(self, received: Received, body: Json, body_size: int) -> None:
+        """Learn from a reply, and raise if it shows that part of the prompt was lost."""
+        draft, target = self._draft, self._target
+        self._repairs.update(draft.repairs(body))
+        self._durations.add_reply(received, draft.server.adapter)
+        draft.experience.learn_from(draft.asked, received.reply)
+        if received.stopped_for == "loop":
+            self._repairs.add("stopped_repeating")
+            draft.experience.needs_stream = True
+        if draft.server.info.loaded is False and draft.server.info.may_truncate:
             # This request has loaded the model, so now the server can tell its window.
-            self._target.tracker.expire()
-            with contextlib.suppress(Failure):
+            target.tracker.expire()
+            with suppress(Failure):
                 await self._locate()
-        checks.refuse_cut_prompt(self.server.info, self._request, body_size, reply)
+        prober = Prober(self._io, target.client_settings, draft.server.address)
+        await prompt_loss.refuse_trimmed(self._draft, received.reply, body_size, prober)
+        self._undercounted = await prompt_loss.is_undercounted(draft, received.reply, body, prober)
+        received.reply = with_estimates(received.reply, draft.asked)
 
-    async def _recover(self, failure: Failure, body: Json | None, *, resendable: bool) -> None:
-        """Return if there is to be another request; otherwise raise the failure."""
-        self._target.tracker.learn_from(failure)
-        info = self.server.info
-        if body and resendable and (feature := self._avoidable(failure, body)):
-            self._refused |= {feature}
-            self._repairs.add(f"{feature}_refused")
-            self._trace.event("adapt", feature=feature)
-            return
-        if failure.retryable and resendable and (pause := self._spend_retry(failure)) is not None:
-            self._trace.event("retry", reason=failure.kind, pause=pause)
-            await self._io.sleep(pause)
-            return
-        if failure.kind == "model_not_found" and failure.status and info.rivals:
-            failure.detail += f"; {missing_model(info.id, info.rivals).detail}"
-        if failure.kind == "overflow" and failure.status and info.window and not failure.window:
-            failure.cause += f" of {info.window} tokens"
-        raise failure
+    def _note_retry(self, failure: Failure, pause: float) -> None:
+        if failure.status in PROXY_TIMEOUTS:
+            self._draft.experience.needs_stream = True
+        self._trace.event("retry", reason=failure.kind, pause=pause)
+        logger.warning("Retrying %r in %.2f s: %s", self._draft.asked.model, pause, failure.cause)
 
-    def _avoidable(self, failure: Failure, body: Json) -> Feature | None:
-        """Return a refused feature, provided that doing without it changes the request."""
-        for feature in self.server.adapter.refused_features(failure):
-            if self._body(_refusing(self.server, {feature})) != body:
-                return feature
-        return None
-
-    def _spend_retry(self, failure: Failure) -> float | None:
-        if self._retries is None:
-            self._retries = Retries(self._target.max_retries)
-        return self._retries.spend(failure)
-
-    def _asks_again(self, reply: Reply, over_budget: bool, *, resendable: bool) -> bool:
-        """Judge a whole reply. If another request could do better, set it up."""
-        request = self._request
-        spent = len(self._earlier) == self._max_reasks
-        if request.reasoning is not False and not spent:
-            wasted = checks.only_thought(reply) and not over_budget
-            if over_budget or (wasted and self._may_retry()):
-                self._request = replace(request, reasoning=False, reasoning_budget=None)
-                return self._reask("reasoning_over_budget" if over_budget else "reasoning_only")
-        if checks.misses_tool_choice(request, reply):
-            cut = reply.finish_reason == "length"
-            if self._insisting or spent or cut or not resendable or not self._may_retry():
-                cause = "the model did not make the call that tool_choice demands"
-                advice = "" if cut else "Use a model trained to call tools, or tool_choice='auto'."
-                raise Failure("unanswered", cause, advice=advice)
-            self._insisting = True
-            return self._reask("tool_choice_missed")
-        if not (self._insisting or spent) and checks.misses_output(request, reply):
-            self._insisting = True
-            return self._reask("output_format_missed")
-        return False
-
-    def _may_retry(self) -> bool:
-        return self._spend_retry(Failure("unanswered", "there was no answer")) is not None
-
-    def _reask(self, reason: str) -> bool:
-        self._repairs.add(f"asked_again_{reason}")
-        self._trace.event("reask", reason=reason)
+    def _does_without(self, failure: Failure) -> bool:
+        """Drop a feature that the server has refused, if that gives another request a chance."""
+        by_the_server = failure.status is not None and not self._holdback.released
+        if not (by_the_server and (feature := self._draft.blamed_feature(failure))):
+            return False
+        self._refused.add(feature)
+        self._repairs.add(f"{feature}_refused")
+        self._trace.event("adapt", feature=feature)
+        logger.warning("Doing without %s, which %r refused", feature, self._draft.asked.model)
         return True
 
+    def _asks_again(self, last: Received) -> bool:
+        """Set up another request, if one could do better and the budgets allow it."""
+        draft, most = self._draft, self._plan.max_reasks
+        if most is not None and len(self._generations) > most:
+            return False
+        reask = reasks.find_reask(
+            draft.asked, last, insisted=draft.insist, answer_released=self._holdback.answer_released
+        )
+        if reask is None or (reask.uses_retry and not self._retries.spend()):
+            return False
+        draft.asked, draft.insist = reask.request, reask.insist
+        self._repairs.add(f"asked_again_{reask.reason}")
+        self._trace.event("reask", reason=reask.reason)
+        return True
 
-class _Gate:
-    """Holds back an answer that may yet have to be asked for again, until a wanted call starts."""
-
-    def __init__(self, request: ChatRequest, *, continues: bool) -> None:
-        self._request = request
-        self._open = request.tool_choice != "required" and not checks.answers_beside_tools(request)
-        self._break = REASONING_BREAK if continues else ""
-        self.held: list[Delta] = []
-        self.passed = False
-        self.answer_passed = False
-
-    def admit(self, deltas: list[Delta]) -> list[Delta]:
-        released: list[Delta] = []
-        for delta in deltas:
-            if isinstance(delta, ReasoningDelta):
-                released.append(ReasoningDelta(self._break + delta.text) if self._break else delta)
-                self._break = ""
-                continue
-            self.held.append(delta)
-            if self._open or self._is_wanted(delta):
-                released += self.held
-                self.held, self._open, self.answer_passed = [], True, True
-        self.passed = self.passed or bool(released)
-        return released
-
-    def _is_wanted(self, delta: Delta) -> bool:
-        name = delta.name if isinstance(delta, CallDelta) else None
-        return name is not None and any(tool.name == name for tool in self._request.tools)
-
-
-def _reasoning_in(deltas: list[Delta]) -> list[Delta]:
-    return [delta for delta in deltas if isinstance(delta, ReasoningDelta)]
-
-
-def _refusing(server: Server, features: Set[Feature]) -> Server:
-    return replace(server, info=replace(server.info, refused=server.info.refused | features))
+    def _answer(self) -> Answered:
+        replies = [generation.reply for generation in self._generations]
+        last, server = self._generations[-1], self._draft.server
+        reply = combine(replies[:-1], last.reply, self._repairs)
+        if self._refused:
+            self._target.tracker.remember_refusals(server.info.refused)
+        if self._plan.check:
+            self._plan.check(reply)
+        rest = self._holdback.accept(last.last_deltas) if self._plan.live else reply.as_deltas()
+        first_tokens = (generation.first_token_at for generation in self._generations)
+        return Answered(
+            reply,
+            rest,
+            server,
+            self._target.request.model,
+            generations=len(replies),
+            window_used=(last.reply.usage.input_tokens or 0)
+            + (last.reply.usage.output_tokens or 0),
+            undercounted=self._undercounted,
+            durations=dict(self._durations),
+            first_token_at=next(filter(None, first_tokens), None),
+            request_id=last.request_id,
+        )

@@ -1,15 +1,11 @@
-"""When to ask again, and after how long. Tenacity decides; the caller does the waiting."""
+"""The retry rule: which failures are worth the same request again, how often, and how soon."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import cast
 
-from tenacity import (
-    AttemptManager,
-    RetryCallState,
-    Retrying,
-    stop_after_attempt,
-    wait_exponential_jitter,
-)
+from tenacity import AsyncRetrying, RetryCallState, wait_exponential_jitter
 
+from gateway_model.transport.io import Io
 from gateway_providers.failures import Failure
 
 LONGEST_PAUSE = 60.0
@@ -23,34 +19,40 @@ class Retries:
     """The `max_retries` further requests that one call may make of one server."""
 
     def __init__(self, max_retries: int) -> None:
-        self._pauses: list[float] = []
-        self._attempts: Iterator[AttemptManager] = iter(
-            Retrying(
-                stop=stop_after_attempt(max_retries + 1),
-                wait=_pause,
-                sleep=self._pauses.append,
-                reraise=True,
-            )
-        )
-        self._attempt = next(self._attempts)
+        self._left = max_retries
 
-    def spend(self, failure: Failure) -> float | None:
-        """Use up one retry and return the pause before it, or None if there is to be none."""
-        if (failure.retry_after or 0) > LONGEST_PAUSE:
-            return None
-        with self._attempt:
-            raise failure
-        try:
-            self._attempt = next(self._attempts)
-        except (Failure, StopIteration):
-            return None
-        return self._pauses.pop()
+    def spend(self) -> bool:
+        """Use up a retry, if there is one."""
+        self._left -= 1
+        return self._left >= 0
+
+    def attempts(
+        self, io: Io, *, too_late: Callable[[], bool], on_retry: Callable[[Failure, float], None]
+    ) -> AsyncRetrying:
+        """Return the attempts at one reply. `on_retry` is told each failure and its pause."""
+        return AsyncRetrying(
+            retry=lambda state: _may_pass(state) and not too_late(),
+            stop=lambda _: not self.spend(),
+            wait=_pause,
+            before_sleep=lambda state: on_retry(_failure(state), state.upcoming_sleep),
+            sleep=io.sleep,
+            reraise=True,
+        )
+
+
+def _may_pass(state: RetryCallState) -> bool:
+    error = state.outcome and state.outcome.exception()
+    if not isinstance(error, Failure):
+        return False
+    return error.retryable and (error.retry_after or 0) <= LONGEST_PAUSE
 
 
 def _pause(state: RetryCallState) -> float:
-    failure = state.outcome and state.outcome.exception()
-    if not isinstance(failure, Failure) or not failure.retryable:
-        return 0.0
+    failure = _failure(state)
     if failure.retry_after is not None:
         return failure.retry_after
     return (_LOADING_BACKOFF if failure.kind == "loading" else _BACKOFF)(state)
+
+
+def _failure(state: RetryCallState) -> Failure:
+    return cast("Failure", state.outcome and state.outcome.exception())

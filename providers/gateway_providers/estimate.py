@@ -6,7 +6,7 @@ import re
 # spans two of those. A word takes one mark or space with it.
 _PIECE = re.compile(r"(?:[^\w\r\n]|_)?[^\W\d_]+|\d{1,3}|(?:[^\w\s]|_)+[\r\n]*|[\r\n]+")
 _UNSPACED_SCRIPTS = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]")
-_COSTLY = re.compile(r"[!-`{-~]")
+_POOR_TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,6}| ?[!-~]|\s{1,8}")
 
 
 def estimate_tokens(text: str) -> int:
@@ -25,6 +25,6 @@ def fewest_tokens(text: str) -> int:
 
 
 def most_tokens(text: str) -> int:
-    """Estimate for a poor tokenizer, where each digit, capital and mark is a token."""
-    rest, costly = _COSTLY.subn("", text)
-    return costly + estimate_tokens(rest)
+    """Estimate for a poor tokenizer, which splits long words, and joins no digits or marks."""
+    rest, tokens = _POOR_TOKEN.subn("", text)
+    return tokens + estimate_tokens(rest)

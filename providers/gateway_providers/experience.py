@@ -1,5 +1,7 @@
 """What replies have taught about one model on one server, which no discovery can tell."""
 
+from typing import Literal
+
 from gateway_providers.prompt_counts import PromptCounts
 from gateway_providers.reply import Reply
 from gateway_providers.request import ChatRequest
@@ -14,6 +16,8 @@ class Experience:
         self.prompt_counts = PromptCounts()
         self.needs_stream = False
         """An unstreamed reply has run away, or been timed out by a proxy."""
+        self.low_counts: Literal["harmless", "unexplained"] | None = None
+        """What came of looking into a token count that was far below its prompt."""
 
     def opens_reasoning(self, request: ChatRequest) -> bool | None:
         """Return whether prompts like this one have ended in an opening think tag, if known."""

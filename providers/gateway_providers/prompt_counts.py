@@ -38,11 +38,12 @@ class PromptCounts:
 
     def __init__(self) -> None:
         self._counts: dict[int, int] = {}
-        self.shortfall_examined = False
-        """A count far below its prompt has been looked into, and showed no loss."""
 
     def add(self, request: ChatRequest, tokens: int) -> None:
         """Note the server's count for a prompt that it read whole."""
+        if any(turn.parts for turn in request.turns):
+            # An image may be left out of a later request.
+            return
         if len(self._counts) >= _REMEMBERED:
             self._counts.clear()
         # A template may leave out reasoning that it has shown once.
@@ -80,4 +81,4 @@ def _fingerprints(request: ChatRequest) -> list[int]:
 
 def _extend(fingerprint: int, turn: Turn) -> int:
     calls = encode([call.arguments for call in turn.calls]) if turn.calls else None
-    return hash((fingerprint, turn.role, turn.text, calls, *turn.parts))
+    return hash((fingerprint, turn.role, turn.text, calls))

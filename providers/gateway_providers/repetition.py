@@ -4,9 +4,12 @@ Only an exact loop counts: one piece of text, over and over. The rows of a table
 CSV file and similar functions all differ somewhere, so none of them is taken for one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import Literal
 
-from gateway_providers.reply import Delta, ReasoningDelta, TextDelta
+from gateway_providers.reply import Frame
+
+Part = Literal["thinking", "output"]
 
 THINKING_LOOP = 3_000
 """The characters for which reasoning must loop before it is stopped."""
@@ -26,22 +29,26 @@ def is_degenerate(text: str) -> bool:
 
 
 class LoopWatch:
-    """Watches one reply's deltas, in linear time and constant memory."""
+    """Watches one reply in linear time. It reads frames, as the decoder may hold or drop a loop."""
 
     def __init__(self) -> None:
         self._thinking = _Tail(THINKING_LOOP)
         self._output = _Tail(OUTPUT_LOOP)
+        self._loop: Part | None = None
 
-    def sees_loop(self, deltas: Iterable[Delta]) -> bool:
-        """Take in more of the reply, and tell whether it is now looping."""
-        looping = False
-        for delta in deltas:
-            if isinstance(delta, ReasoningDelta):
-                looping = self._thinking.add(delta.text)
-            else:
-                written = delta.text if isinstance(delta, TextDelta) else delta.arguments
-                looping = self._output.add(written)
-        return looping
+    def find_loop(self, frames: Sequence[Frame]) -> Part | None:
+        """Take in more of the reply, and return the part of it that is now looping."""
+        thought = "".join([frame.reasoning for frame in frames])
+        written = "".join([_with_calls(frame) if frame.calls else frame.text for frame in frames])
+        if thought:
+            self._loop = "thinking" if self._thinking.add(thought) else None
+        if written:
+            self._loop = "output" if self._output.add(written) else None
+        return self._loop
+
+
+def _with_calls(frame: Frame) -> str:
+    return frame.text + "".join(f"{call.name or ''}{call.arguments or ''}" for call in frame.calls)
 
 
 class _Tail:

@@ -92,7 +92,7 @@ def test_tool_choice(server):
 
     offered = [[tool["function"]["name"] for tool in chat["tools"]] for chat in server.chats]
     assert offered == [["magic_function", "get_weather"], ["magic_function"]]
-    if server.provider == "ollama":  # It has no `tool_choice`, so the prompt asks.
+    if server.provider in ("ollama", "llamacpp"):  # The prompt asks, and a grammar holds it.
         assert "Call one of the tools" in server.chats[0]["messages"][-1]["content"]
         assert "Call the tool magic_function" in server.chats[1]["messages"][-1]["content"]
     else:

@@ -1,15 +1,12 @@
 """Budgets, thinking that eats the reply, forced calls and structured answers."""
 
-import json
-
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.exceptions import ModelError, OutputParserException
 from pydantic import BaseModel
 
-from gateway_model.request import http_reply as exchange
-from tests.support.fake_replies import NDJSON, SSE, Raw, Say, delta
+from tests.support.fake_replies import SSE, Raw, Say, delta
 from tests.support.fake_server import PROVIDERS, FakeServer
 from tests.support.styles import every_style, reasoning_of
 
@@ -53,15 +50,6 @@ def test_a_budget_holds_where_the_server_ignores_it(server):
     message = server.chat_model().invoke("hi", reasoning_budget=40)
     assert message.text == "Four."
     assert len(reasoning_of(message).split()) <= 55
-
-
-def test_a_burst_from_ollama_is_read_to_its_end_rather_than_left(monkeypatch):
-    monkeypatch.setattr(exchange, "_BURST_TOKENS_A_SECOND", 0.001)
-    thought = json.dumps({"message": {"thinking": " hm"}}) + "\n"
-    with FakeServer("ollama") as server:
-        server.reply(Raw([thought * 50, 0.1, thought], content_type=NDJSON), Say("Four."))
-        assert server.chat_model(reasoning_budget=10).invoke("hi").text == "Four."
-        assert not server.client_left.is_set()
 
 
 def test_a_budget_is_the_servers_own_where_it_has_one(fake):

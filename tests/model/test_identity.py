@@ -122,14 +122,6 @@ def test_using_the_model_loads_neither_deepagents_nor_the_command(fake):
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
 
-def test_construction_resolves_the_profile_once_and_looks_once(fake):
-    resolved = []
-
-    class Counting(LocalGatewayChatModel):
-        def _resolve_model_profile(self):
-            resolved.append(self.model)
-            return super()._resolve_model_profile()
-
-    Counting(model=fake.model, base_url=fake.url)
-    assert resolved == [fake.model]
+def test_construction_looks_at_the_server_once(fake):
+    fake.chat_model()
     assert [request.path for request in fake.requests] == ["/v1/models"]
