@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gateway_providers.address import parse_address
@@ -66,6 +66,24 @@ def test_what_is_no_address_is_refused_without_being_quoted(typed):
     with pytest.raises(ValueError, match="Write it like") as raised:
         parse_address(typed)
     assert "hunter2" not in str(raised.value)
+
+
+@given(
+    st.sampled_from(["", "http://", "https://"]),
+    st.sampled_from(["", "bob:", ":"]),
+    st.text(st.sampled_from("/?#@:\\[]%. 1p"), max_size=5),
+    st.text(st.sampled_from("/?#@:\\[]%. 1p"), max_size=5),
+)
+@example("http://", "bob:", "p@ss/", "")
+@example("http://", "bob:", "12/", "")
+@example("", "bob:", "12#", "/")
+def test_no_password_is_ever_read_as_the_address(scheme, user, before, after):
+    try:
+        shown = repr(parse_address(f"{scheme}{user}{before}hunter2{after}@box:1/v1"))
+        assert "host='box', port=1," in shown
+    except ValueError as error:
+        shown = str(error)
+    assert "hunter2" not in shown
 
 
 @given(st.text(st.sampled_from("htps:/[]@?#.%ab01 \n-é")))

@@ -25,6 +25,8 @@ OVERFLOWS = [
     ("Input length (70210 tokens) exceeds the maximum allowed length (65530 tokens).", None),
     ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192),
     ("litellm.ContextWindowExceededError: too many", None),
+    ("Input validation error: `inputs` must have less than 1024 tokens. Given: 1168", 1024),
+    ("`inputs` tokens + `max_new_tokens` must be <= 2048. Given: 3474 `inputs` tokens", 2048),
     ("CONTEXT_LENGTH_EXCEEDED", None),
 ]
 
@@ -58,9 +60,35 @@ def test_every_overflow_wording_in_every_envelope(message, window, status):
         (500, "Context size has been exceeded.", "server", True),
         (500, "Failed to parse input at pos 5: the maximum context length", "bad_output", True),
         (500, "tools param requires --jinja flag", "invalid_request", False),
+        (400, "Context size has been exceeded.", "server", True),
+        (404, "Only 'text' content type is supported.", "invalid_request", False),
+        (404, "404 Client Error. Repository Not Found for url", "model_not_found", False),
+        (404, "Invalid URL (POST /chat/completions)", "bad_reply", False),
+        (404, "No route matched", "bad_reply", False),
+        (500, "Failed to parse tool call arguments as JSON", "invalid_request", False),
+        (400, "tool 'x' not found in tools", "invalid_request", False),
         (200, {"code": 400, "message": "Bad."}, "invalid_request", False),
     ],
 )
 def test_kinds(status, error, kind, retryable):
     failure = read_failure(status, json.dumps({"error": error}))
     assert (failure.kind, failure.retryable) == (kind, retryable)
+
+
+@pytest.mark.parametrize("status", [200, 500])
+@pytest.mark.parametrize(
+    "said",
+    [
+        "tool 'bash' not found",
+        "failed to parse XML: EOF",
+        "incomplete GLM tool call: missing </arg_value>",
+        "empty function name",
+        "invalid tool call: no opening parenthesis",
+        "invalid function call format",
+        "failed to parse Laguna JSON tool call: EOF",
+        "expected element type <function> but have <parameter>",
+        "expected 'call:' prefix",
+    ],
+)
+def test_ollamas_parser_errors_are_the_models_fault(status, said):
+    assert read_failure(status, json.dumps({"error": said})).kind == "bad_output"

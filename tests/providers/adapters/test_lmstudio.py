@@ -1,9 +1,9 @@
 """LM Studio, on synthetic exchanges that follow its documentation and bug tracker."""
 
 import pytest
-from langchain_core.exceptions import ContextOverflowError, ModelNotFoundError
+from langchain_core.exceptions import ContextOverflowError, ModelAPIError, ModelNotFoundError
 
-from tests.support.fake_replies import SSE, Raw, Say, error
+from tests.support.fake_replies import SSE, Raw, Say, error, json_reply
 from tests.support.fake_server import FakeServer
 from tests.support.styles import every_style
 
@@ -75,10 +75,50 @@ def test_json_filed_under_reasoning_is_the_answer(studio):
 
 
 def test_a_copy_loaded_under_another_name_has_its_own_window(studio):
-    windows = {studio.model: 4_096, "long": 65_536}
+    windows = {studio.model: 16_384, "short": 4_096, "long": 65_536}
     instances = [{"id": name, "config": {"context_length": n}} for name, n in windows.items()]
     row = {"key": studio.model, "loaded_instances": instances}
     studio.routes["/api/v1/models"] = {"models": [row]}
     for name, window in windows.items():
         model = studio.chat_model(model=name)
         assert (model.invoke("hi").text, model.profile["max_input_tokens"]) == ("Hello.", window)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Model unloaded.",
+        "Model is unloaded.",
+        "Model was unloaded while the request was still in queue..",
+        'Failed to load model "qwen/qwen3-8b". Error: Operation canceled.',
+        "The model has crashed without additional information. (Exit code: 5)",
+        "Context size has been exceeded.",
+    ],
+)
+def test_a_passing_400_is_retried_and_then_fails_over(studio, fake, said):
+    refusal = json_reply({"error": said}, 400)
+    assert studio.reply(refusal).chat_model().invoke("hi").text == "Hello."
+    model = studio.reply(refusal).chat_model(max_retries=0, fallbacks=[fake.chat_model()])
+    assert model.invoke("hi").response_metadata["base_url"] == fake.url
+
+
+def test_a_full_shared_window_is_an_overflow_only_for_a_prompt_that_fills_it(studio):
+    studio.default = json_reply({"error": "Context size has been exceeded."}, 400)
+    model = studio.chat_model(max_retries=0)
+    with pytest.raises(ModelAPIError, match="max_concurrency"):
+        model.invoke("hi")
+    with pytest.raises(ContextOverflowError):
+        model.invoke("word " * 3_000)
+
+
+@pytest.mark.parametrize(("asked", "sent"), [("max", "xhigh"), ("low", "low"), (False, "none")])
+def test_efforts_end_at_xhigh(studio, asked, sent):
+    studio.chat_model(reasoning=asked).invoke("hi")
+    assert studio.chats[0]["reasoning_effort"] == sent
+
+
+@pytest.mark.parametrize(("default", "thinks"), [("off", False), ("on", True), ("low", True)])
+def test_it_tells_whether_a_model_thinks_unasked(studio, default, thinks):
+    row = {"key": studio.model, "capabilities": {"reasoning": {"default": default}}}
+    studio.routes["/api/v1/models"] = {"models": [row]}
+    assert studio.chat_model().server.info.thinks_by_default is thinks

@@ -15,6 +15,7 @@ from gateway_model.server import tracker as endpoint
 from tests.support.fake_replies import Raw, Say, error, json_reply
 from tests.support.fake_server import PROVIDERS, FakeServer
 from tests.support.recordings import RECORDINGS, load
+from tests.support.styles import every_style
 
 
 def only_ports(monkeypatch, *servers):
@@ -62,16 +63,40 @@ def test_an_ambiguous_api_path_is_settled_by_asking(provider, prefix, typed):
         assert message.response_metadata["base_url"] == server.url + prefix
 
 
-def test_ports_are_tried_without_secrets_until_one_has_the_model(monkeypatch):
+def test_ports_are_tried_until_one_has_the_model(monkeypatch):
     with FakeServer("ollama", "other") as wrong, FakeServer("lmstudio") as right:
         only_ports(monkeypatch, wrong, right)
-        LocalGatewayChatModel(model="qwen3:8b", api_key="k3y", default_headers={"X-A": "b"}).invoke(
-            "hi"
-        )
-        assert not any({"authorization", "x-a"} & r.headers.keys() for r in wrong.requests)
-        assert right.chat_requests[0].headers["authorization"] == "Bearer k3y"
+        message = LocalGatewayChatModel(model="qwen3:8b").invoke("hi")
+        assert message.response_metadata["base_url"] == right.url
         with pytest.raises(ModelNotFoundError, match=rf"qwen3:8b \(at {right.url}\)"):
             LocalGatewayChatModel(model="qwen3:8").invoke("hi")
+
+
+@every_style
+@pytest.mark.parametrize(
+    "settings", [{}, {"provider": "vllm"}, {"base_url": "bob:s3cret@127.0.0.1?key=s3cret"}]
+)
+def test_no_secret_goes_to_a_guessed_port(monkeypatch, caplog, fake, ask, settings):
+    with FakeServer("ollama", "other") as wrong:
+        only_ports(monkeypatch, *([fake] if "provider" in settings else [wrong, fake]))
+        secrets = {"api_key": "s3cret", "default_headers": {"X-Team": "s3cret"}}
+        model = LocalGatewayChatModel(model=fake.model, **secrets, **settings)
+        assert ask(model.bind(extra_headers={"X-Call": "s3cret"}), "hi").text == "Hello."
+        model.get_num_tokens("hi")
+    for request in (*wrong.requests, *fake.requests):
+        assert "s3cret" not in f"{request.path} {request.headers}"
+        assert "authorization" not in request.headers
+    assert f'Pass base_url="{fake.url}"' in caplog.text
+
+
+def test_a_guessed_server_that_wants_the_key_is_to_be_named(monkeypatch, fake):
+    only_ports(monkeypatch, fake)
+    fake.reply(error(401, "Unauthorized"))
+    with pytest.raises(ModelAuthenticationError, match=f'base_url="{fake.url}"'):
+        LocalGatewayChatModel(model=fake.model, api_key="k3y").invoke("hi")
+    monkeypatch.setenv("LOCAL_GATEWAY_BASE_URL", fake.url)
+    LocalGatewayChatModel(model=fake.model, api_key="k3y").invoke("hi")
+    assert fake.chat_requests[-1].headers["authorization"] == "Bearer k3y"
 
 
 def test_an_unknown_service_on_a_usual_port_gets_no_prompt(monkeypatch, fake):

@@ -1,0 +1,72 @@
+"""Real templates that drop part of a prompt, and the prompt as each server renders it."""
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+
+from gateway_model import LocalGatewayChatModel
+from tests.support.real_servers import ollama
+from tests.support.scripted_model import MODELFILE
+
+pytestmark = pytest.mark.live
+
+TOOLS = [{"name": "count_boats", "description": "Tally."}]
+HISTORY = [
+    SystemMessage("Be brief."),
+    HumanMessage("How many?"),
+    AIMessage(
+        "Counting.", tool_calls=[{"name": "count_boats", "args": {"pier": "north"}, "id": "1"}]
+    ),
+    ToolMessage("Twelve.", tool_call_id="1"),
+]
+
+
+def check(server, name, dropped):
+    model = LocalGatewayChatModel(model=name, base_url=server.url)
+    prompt = model.preview(HISTORY, tools=TOOLS).prompt
+    assert model.server.info.dropped == dropped
+    assert all(text in prompt for text in ("Be brief.", "How many?", "north", "Twelve.", "Tally."))
+
+
+def test_a_sound_template_is_left_alone(real_server):
+    check(real_server, real_server.model, set())
+
+
+@pytest.fixture(scope="module")
+def own_ollama():
+    with ollama() as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("sound", "faulty", "dropped"),
+    [
+        (
+            "{{ .Content }}{{ if .T",
+            '{{ if ne .Role "system" }}{{ .Content }}{{ end }}{{ if .T',
+            "system prompt",
+        ),
+        ("{{ if .Tools }}", "{{ if and false .Tools }}", "tools"),
+        ("{{ if .ToolCalls }}", "{{ if and false .ToolCalls }}", "earlier calls"),
+        ("{{ if .ToolCalls }}", "{{ if and .ToolCalls (not .Content) }}", "calls beside text"),
+        ("<tool_response>\n{{ .Content }}", "<tool_response>", "tool results"),
+    ],
+)
+def test_a_go_template(own_ollama, sound, faulty, dropped):
+    assert sound in MODELFILE
+    check(own_ollama, own_ollama.create("faulty", MODELFILE.replace(sound, faulty)), {dropped})
+
+
+def test_a_gguf_imported_without_a_template_is_refused(own_ollama):
+    name = own_ollama.create("bare", 'FROM ./scripted.gguf\nTEMPLATE "{{ .Prompt }}"')
+    with pytest.raises(ModelInvalidRequestError, match="Add a TEMPLATE"):
+        LocalGatewayChatModel(model=name, base_url=own_ollama.url).invoke(HISTORY[:2])
+
+
+def test_a_jinja_template_that_lists_tools_and_drops_calls_and_results():
+    template = (
+        "<|im_start|>system\n{{ tools | tojson }}<|im_end|>\n"
+        "{% for m in messages if m.role != 'tool' %}"
+        "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+    )
+    with llama_server(args=["--chat-template", template]) as server:
+        check(server, server.model, {"earlier calls", "tool results"})
