@@ -14,6 +14,7 @@ from langchain_core.language_models import ModelProfile
 from gateway_model.options import Capabilities
 from gateway_model.server.discovery import Prober, Server, find, places_to_look, unseen
 from gateway_model.server.silence import is_silent
+from gateway_model.server.template import TemplateRecord
 from gateway_model.transport.client_settings import ClientSettings
 from gateway_model.transport.io import BLOCKING, Io
 from gateway_model.transport.limiter import Limiter
@@ -23,8 +24,7 @@ from gateway_providers.adapters.base import Adapter
 from gateway_providers.address import Address
 from gateway_providers.experience import Experience
 from gateway_providers.failures import Failure
-from gateway_providers.model_info import PASSING_REFUSALS, Feature, ModelInfo, PromptPart
-from gateway_providers.template_check import allow_for, find_dropped
+from gateway_providers.model_info import PASSING_REFUSALS, Feature, ModelInfo
 
 BRIEF_DISCOVERY_TIMEOUT = 2.0
 """The longest that constructing a model waits for its server."""
@@ -55,8 +55,7 @@ class ServerTracker:
         self._adapter = ADAPTERS[spec.provider] if isinstance(spec.provider, str) else spec.provider
         self.places = places_to_look(spec.base_url, self._adapter)
         self._confirmed: Server | None = None
-        self._template: tuple[str, frozenset[PromptPart]] | None = None
-        """The id of the template that was last checked, and what it drops."""
+        self._template = TemplateRecord()
         self._overflowed_at: int | None = None
         self._discovery_tried = False
         self._fresh_until = 0.0
@@ -144,27 +143,9 @@ class ServerTracker:
             self.server, self.found = self._declared(seen), True
             prober = Prober(io, client_settings, seen.address)
             info = await prober.run(seen.adapter.describe_loaded(self.server.info, extra_body))
-            await self._check_template(prober, seen.adapter, info, extra_body)
+            await self._template.check(prober, seen.adapter, info, extra_body)
             self.server = self._confirmed = replace(self.server, info=self._capable(info))
         self._fresh_until = monotonic() + fresh_for
-
-    async def _check_template(
-        self, prober: Prober, adapter: Adapter, info: ModelInfo, extra_body: Mapping[str, Any]
-    ) -> None:
-        known = self._template and self._template[0] == info.template_id
-        if info.template_id is None or (known and info.template_id):
-            return
-        try:
-            dropped = await prober.run(find_dropped(adapter, info, extra_body))
-        except Failure as failure:
-            # The server may refuse only the test conversation, so the call gets its own try.
-            if failure.status is None:
-                raise
-            return
-        if dropped is not None:
-            if dropped and not known:
-                _log.warning("The template of %r drops: %s", info.id, ", ".join(sorted(dropped)))
-            self._template = info.template_id, dropped
 
     def _declared(self, server: Server) -> Server:
         """Lay the user's settings, and what earlier calls taught, over what the server says."""
@@ -173,13 +154,14 @@ class ServerTracker:
             info = replace(info, refused=earlier.refused)
         if self._overflowed_at and info.loaded is None:
             # A gateway lists what it was told, and only an overflow shows what is loaded.
-            info = replace(info, window=self._overflowed_at)
+            info = replace(
+                info, window=min(self._overflowed_at, info.window or self._overflowed_at)
+            )
         info = server.adapter.choose_window(info, self._spec.context_window, earlier)
         return replace(server, info=self._capable(info))
 
     def _capable(self, info: ModelInfo) -> ModelInfo:
-        if self._template and self._template[0] == info.template_id:
-            info = allow_for(info, self._template[1])
+        info = self._template.applied_to(info)
         if self._spec.capabilities is None:
             return info
         declared = self._spec.capabilities.model_dump(exclude_none=True)
@@ -202,8 +184,8 @@ class ServerTracker:
             self._update(replace(self.server.info, window=min(wanted, failure.window)))
         elif failure.kind in ("connection", "incomplete", "loading"):
             # The server may come back as another build, with another window.
-            self._confirmed = self._template = self._overflowed_at = None
-            self.experience = self._no_experience()
+            self._confirmed = self._overflowed_at = None
+            self._template, self.experience = TemplateRecord(), self._no_experience()
             self.expire()
         elif failure.kind in ("model_not_found", "bad_reply", "auth", "server"):
             self.expire()

@@ -66,8 +66,10 @@ def find_dropped(
     prompt = yield from render(dropped)
     if prompt is None or (missing := _missing(prompt)) == _MARKS:
         return None
-    if f"{_GREETING}{_ANSWER}{_QUESTION}" in "".join(prompt.split()):
-        # Nothing says who speaks, so the model would only continue the text.
+    run_together = f"{_GREETING}{_ANSWER}{_QUESTION}" in "".join(prompt.split())
+    if run_together and "conversation" in info.dropped:
+        # As the adapter feared, nothing says who speaks. The text alone would not prove it, since
+        # a server may leave the special tokens out of what it shows.
         return frozenset({"conversation"})
     for part, marks in _REMEDIES.items():
         if missing & marks:

@@ -1,10 +1,11 @@
 """Real templates that drop part of a prompt, and the prompt as each server renders it."""
 
 import pytest
+from langchain_core.exceptions import ModelInvalidRequestError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from gateway_model import LocalGatewayChatModel
-from tests.support.real_servers import ollama
+from tests.support.real_servers import llama_server, ollama
 from tests.support.scripted_model import MODELFILE
 
 pytestmark = pytest.mark.live

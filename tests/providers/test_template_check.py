@@ -19,6 +19,7 @@ HISTORY = [
     ),
     ToolMessage("Twelve.", tool_call_id="1"),
 ]
+RENDERERS = ("ollama", "llamacpp", "vllm")
 ESSENTIALS = ("Be brief.", "How many?", "north", "Twelve.", "Count.")
 
 
@@ -60,10 +61,7 @@ def renders(server):
     return [request.body for request in server.requests if request.only_renders]
 
 
-every_renderer = pytest.mark.parametrize("provider", ["ollama", "llamacpp", "vllm"])
-
-
-@every_renderer
+@pytest.mark.parametrize("provider", RENDERERS)
 @pytest.mark.parametrize(
     ("faults", "dropped"),
     [
@@ -89,16 +87,21 @@ def test_what_a_template_drops_reaches_the_model_another_way(provider, faults, d
     assert ("tools" in server.chats[-1]) == ("tools" not in faults)
 
 
-@every_renderer
+def run_together(body):
+    return "".join(message["content"] for message in body["messages"])
+
+
 @pytest.mark.parametrize(
-    "template",
+    ("provider", "source", "template"),
     [
-        lambda body: "".join(message["content"] for message in body["messages"]),
-        lambda body: render(body, ["history"]),
+        ("ollama", "{{ .Prompt }}", run_together),
+        *((provider, None, lambda body: render(body, ["history"])) for provider in RENDERERS),
     ],
 )
-def test_without_a_chat_template_only_a_lone_message_is_sent(provider, template):
+def test_without_a_chat_template_only_a_lone_message_is_sent(provider, source, template):
     with serve(provider, template) as server:
+        if source:
+            server.routes["/api/show"] = {"template": source, "capabilities": ["completion"]}
         model = server.chat_model()
         assert model.invoke("Once upon").text
         sent = len(server.chats)
@@ -106,6 +109,11 @@ def test_without_a_chat_template_only_a_lone_message_is_sent(provider, template)
             with pytest.raises(ModelInvalidRequestError, match=r"no chat.*(TEMPLATE|--chat-templ)"):
                 runnable.invoke(messages)
         assert len(server.chats) == sent
+
+
+def test_a_prompt_shown_without_its_special_tokens_is_no_fault():
+    with serve("vllm", run_together) as server:
+        assert server.chat_model().invoke(HISTORY).text == "Hello."
 
 
 def test_an_ollama_that_cannot_render_is_judged_by_the_source():

@@ -24,6 +24,7 @@ class DockerAdapter(OpenAICompatibleAdapter):
         "model_not_found": "Use a name that `docker model ls` shows, or `docker model pull` it.",
         "window": "Run `docker model configure --context-size {size} MODEL`.",
     }
+    forces_calls_by = ("grammar",)
     renamed: ClassVar[Mapping[str, str]] = {}
 
     def read_model(self, row: Json) -> ModelInfo:

@@ -21,6 +21,7 @@ class LlamaSwapAdapter(OpenAICompatibleAdapter):
     title = "llama-swap"
     owner = "llama-swap"
     ports = (8080,)
+    forces_calls_by = ("grammar",)
     renamed: ClassVar[Mapping[str, str]] = {}
 
     def read_model(self, row: Json) -> ModelInfo:
@@ -37,6 +38,13 @@ class LlamaSwapAdapter(OpenAICompatibleAdapter):
             return replace(info, loaded=False)
         props = (yield Probe(f"/upstream/{quote(info.id)}/props")).body
         return replace(read_props(info, props), template_id=None)
+
+    def choose_window(
+        self, info: ModelInfo, wanted: int | None, earlier: ModelInfo | None
+    ) -> ModelInfo:
+        # A model that was swapped out comes back from the same command.
+        known = replace(earlier, loaded=False) if earlier and info.loaded is False else info
+        return super().choose_window(known, wanted, earlier)
 
     def write_schema(self, schema: Json) -> Json:
         return for_grammar(schema)

@@ -26,7 +26,8 @@ def test_a_version_route_does_not_make_an_ollama(server):
     assert server.chat_model().invoke("hi").response_metadata["server"] == "openai-compatible"
 
 
-def test_llama_swap_tells_the_window_once_it_has_started_the_model(server):
+def test_llama_swap_tells_the_window_once_it_has_started_the_model(server, monkeypatch):
+    monkeypatch.setattr(tracker, "_FRESH_FOR", 0)
     row = {"id": "big", "owned_by": "llama-swap", "meta": {"llamaswap": {"aliases": ["qwen3:8b"]}}}
     running = []
     server.routes |= {
@@ -39,6 +40,8 @@ def test_llama_swap_tells_the_window_once_it_has_started_the_model(server):
     assert not any("upstream" in request.path for request in server.requests)
     server.reply(lambda _: running.append({"model": "big", "state": "ready"}) or Say("Hi."))
     assert model.invoke("hi").response_metadata["server"] == "llama-swap"
+    running.clear()
+    model.invoke("hi")
     assert model.profile["max_input_tokens"] == 8_192
 
 
