@@ -4,9 +4,10 @@ It is one layer with one graph node and no state, since each of those costs time
 The model's `guards` and `lean_tools` say what it does; any other model passes through untouched.
 """
 
+import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any, cast
+from typing import Any
 
 from langchain.agents.middleware import (
     AgentMiddleware,
@@ -20,10 +21,9 @@ from langchain.agents.middleware import (
 from langgraph.runtime import Runtime
 
 from gateway_model.agents.guards.turn import RECOVERABLE, GuardedTurn, Limits, Outcome
-from gateway_model.agents.tools.toolset import Toolset, fingerprint
-from gateway_model.agents.window.budget import LEAN_UP_TO
-from gateway_model.agents.window.keeper import WindowKeeper, window_of
-from gateway_model.agents.window.results import Result, fitted, requested_page
+from gateway_model.agents.window.keeper import WindowKeeper
+from gateway_model.agents.window.offer import Offers
+from gateway_model.agents.window.results import Result, fitted, line_reader, requested_page
 
 
 class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -43,11 +43,11 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
                 f"not {max_retries} and {max_repeats}."
             )
         self._limits = Limits(max_retries, max_repeats)
-        self._last_toolset: tuple[object, Toolset] | None = None
+        self._offers = Offers()
         self._summaries_asked: deque[str] = deque(maxlen=1024)
 
     def before_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> dict[str, Any] | None:
-        replacements = fitted(state["messages"], cast(dict[str, Any], state).get("files"))
+        replacements = fitted(state["messages"])
         return {"messages": replacements} if replacements else None
 
     async def abefore_model(
@@ -90,12 +90,14 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
-        return requested_page(request) or handler(request)
+        result = requested_page(request) or handler(request)
+        return read() if (read := line_reader(request, result)) else result
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        return requested_page(request) or await handler(request)
+        result = requested_page(request) or await handler(request)
+        return await asyncio.to_thread(read) if (read := line_reader(request, result)) else result
 
     def _begin(self, request: ModelRequest[Any]) -> GuardedTurn | ModelRequest[Any]:
         """A turn to guard, or else the request to send once."""
@@ -103,12 +105,7 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
         # Asked by attribute, which a binding forwards, because other middleware can swap the model.
         if not hasattr(model, "lean_tools"):
             return request
-        shorten = window_of(request) <= LEAN_UP_TO if model.lean_tools is None else model.lean_tools
-        key = (model.model, shorten, fingerprint(request.tools))
-        last = self._last_toolset
-        if last is None or last[0] != key:
-            last = self._last_toolset = key, Toolset(request.tools, model, shorten=shorten)
-        toolset = last[1]
+        toolset = self._offers.toolset(request)
         request = request.override(tools=toolset.offer(request.tools))
         if not model.guards:
             return request

@@ -18,7 +18,6 @@ from gateway_providers.estimate import estimate_tokens
 _SECONDS_BEFORE_NOTE = 1.0
 _SECONDS_FOR_FIRST_BYTE = 10.0
 _FILE = "piped.txt"
-_LONGEST_LINE = 20_000
 
 
 class Pipe:
@@ -77,13 +76,7 @@ def agent_input(task: str, text: str, room: int) -> dict[str, Any]:
         return {"messages": task}
     if estimate_tokens(text) <= room:
         return {"messages": f"{task}\n\n<text>\n{text}\n</text>"}
-    # `read_file` can't get to the end of a very long line.
-    folded = "\n".join(
-        line[at : at + _LONGEST_LINE]
-        for line in text.split("\n")
-        for at in range(0, len(line) or 1, _LONGEST_LINE)
-    )
     return {
         "messages": f"{task}\n\nThe text is in the file {SCRATCH}{_FILE}.",
-        "files": {f"/{_FILE}": create_file_data(folded)},
+        "files": {f"/{_FILE}": create_file_data(text)},
     }

@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
 from langchain_core.messages import AIMessage
@@ -90,14 +88,4 @@ async def _follow(stream: AsyncLaneStream, show: Callable[[LaneEvent], None] | N
 
 
 def _print_event(event: LaneEvent) -> None:
-    details: dict[str, Any] = {
-        "run_id": event.run_id,
-        "reasoning": event.reasoning,
-        "call": event.call and {key: dict(event.call)[key] for key in ("id", "name", "args")},
-        "result": event.result and {"id": event.result.tool_call_id, "status": event.result.status},
-        "usage": event.usage,
-        "source": event.source,
-        "outcome": event.outcome,
-    }
-    given = {name: value for name, value in details.items() if value}
-    print_json({"kind": event.kind, "lane": asdict(event.lane), "text": event.text, **given})
+    print_json(event.as_json())

@@ -1,6 +1,7 @@
 """Long results are shown a page at a time, and nothing is lost."""
 
 import json
+import re
 
 import pytest
 from deepagents import (
@@ -9,6 +10,7 @@ from deepagents import (
     create_deep_agent,
     register_harness_profile,
 )
+from deepagents.backends import FilesystemBackend
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain.agents.middleware import AgentMiddleware
@@ -219,8 +221,12 @@ def test_what_the_users_middleware_redacts_is_in_no_page(fake, run):
     assert "Line 1400 " not in str(state)
 
 
+@every_run
 @pytest.mark.parametrize("window", [131_072, 262_144])
-def test_one_line_too_long_for_read_file_can_be_read_to_its_end(fake, window):
+@pytest.mark.parametrize("on_disk", [False, True], ids=["state", "disk"])
+def test_one_line_too_long_for_read_file_can_be_read_to_its_end(
+    fake, run, window, on_disk, tmp_path
+):
     rows = list(range(20_000))
 
     @tool
@@ -228,11 +234,24 @@ def test_one_line_too_long_for_read_file_can_be_read_to_its_end(fake, window):
         """Give rows, which reach the model as one line of JSON."""
         return {"rows": rows}
 
+    def read_what_was_put_aside(chat):
+        return call(
+            "read_file", file_path=re.search(r"/large_tool_results/\S+", last_text(chat))[0]
+        )
+
     fake.window = window
-    fake.reply(call("query")).default = read_to_the_end
-    pages = results(create_deep_agent(fake.chat_model(), [query]).invoke(GO))
-    assert json.loads(joined(pages)) == {"rows": rows}
+    fake.reply(call("query"), read_what_was_put_aside).default = read_to_the_end
+    backend = FilesystemBackend(tmp_path, virtual_mode=True) if on_disk else None
+    _, *pages = results(run(create_deep_agent(fake.chat_model(), [query], backend=backend), GO))
+    assert json.loads(joined(pages).removeprefix("@@ lines 1-1 @@")) == {"rows": rows}
     assert max(len(page.text) for page in pages) < 80_000
+
+
+def test_a_file_that_quotes_the_header_of_a_cut_line_is_read_as_it_is(fake):
+    text = "@@ lines 2-2 | truncated mid-line | 1 of 2 chars @@\nb\nc"
+    fake.reply(call("read_file", file_path="/a"))
+    given = {**GO, "files": {"/a": {"content": text, "encoding": "utf-8"}}}
+    assert results(create_deep_agent(fake.chat_model()).invoke(given))[0].text.endswith(text)
 
 
 def test_many_lines_that_deepagents_put_aside_stay_a_file_to_search(fake):

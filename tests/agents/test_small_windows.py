@@ -1,64 +1,16 @@
 """Long runs against a fake server that counts every prompt and refuses one past its window."""
 
-import json
 
 import pytest
 from deepagents import create_deep_agent
-from deepagents.backends import StateBackend
-from deepagents.middleware.summarization import create_summarization_middleware
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from gateway_model.errors import NoAnswerError
 from tests.agents.driving import GO, THREAD, call, every_run, joined, last_text, next_page, results
+from tests.agents.window.strict import SENTENCES, WINDOW, Strict, fetcher, report
 from tests.support.fake_replies import Say, error
-
-WINDOW = 8_192
-SENTENCES = {
-    "english": "Item {} of report {} says that the pump ran well, and that nothing needs repair.",
-    "chinese": "第{}条，报告{}：水泵运行正常，压力稳定，没有发现需要维修的部件，下周继续检查。",
-}
-
-
-def report(language, number, size=12_000):
-    lines = (SENTENCES[language].format(item, number) * 4 for item in range(size // 100))
-    return "\n".join(lines)[:size]
-
-
-class Strict:
-    """Plays `turns`, writes summaries, and counts 3.6 ASCII characters a token."""
-
-    def __init__(self, fake, turns, tokens_a_character=1.35, window=WINDOW):
-        fake.window, fake.default, self.window = window, self, window
-        self.turns, self.rate = turns, tokens_a_character
-        self.summaries, self.refused, self.ascii_a_token = [], 0, 3.6
-        self.summary = "The reports so far say that the pump ran well. " * 20
-
-    def __call__(self, chat):
-        prompt = json.dumps([chat["messages"], chat.get("tools")], ensure_ascii=False)
-        plain = len(prompt.encode("ascii", "ignore"))
-        tokens = int(plain / self.ascii_a_token + (len(prompt) - plain) * self.rate)
-        if tokens + chat.get("max_tokens", 0) > self.window:
-            self.refused += 1
-            return error(400, f"This model's maximum context length is {self.window} tokens.")
-        if "tools" in chat:
-            reply = self.turns(chat) if callable(self.turns) else next(self.turns, Say("Done."))
-        else:
-            self.summaries.append(chat)
-            reply = Say(self.summary)
-        reply.input_tokens = tokens
-        return reply
-
-
-def fetcher(language):
-    @tool
-    def fetch(number: int):
-        """Fetch a report."""
-        return report(language, number)
-
-    return fetch
 
 
 @pytest.mark.parametrize("saved", [False, True], ids=["unsaved", "checkpointer"])
@@ -121,7 +73,7 @@ def test_a_generous_estimate_does_not_refuse_a_message_that_fits(fake):
 
 
 @every_run
-@pytest.mark.parametrize(("language", "rate"), [("english", 1.5), ("chinese", 2.5)])
+@pytest.mark.parametrize(("language", "rate"), [("english", 1.5), ("chinese", 6)])
 def test_an_overflow_that_no_estimate_foresaw_recovers(fake, run, language, rate):
     turns = (Say(calls=[("fetch", {"number": n}), ("fetch", {"number": -n})]) for n in range(1, 9))
     server = Strict(fake, turns, rate)
@@ -171,15 +123,16 @@ def test_a_summary_is_written_without_thinking_and_stays_out_of_the_stream(fake)
     assert server.summaries[0]["chat_template_kwargs"]["enable_thinking"] is False
 
 
-@pytest.mark.parametrize("more", ["Go on.", []])
-def test_an_empty_summary_does_not_replace_the_history(fake, more):
+@every_run
+@pytest.mark.parametrize("more", [{"messages": "Go on."}, {"messages": []}, None], ids=str)
+def test_an_empty_summary_does_not_replace_the_history(fake, run, more):
     server = Strict(fake, (call("fetch", number=n) for n in range(10)))
     server.summary = ""
     agent = create_deep_agent(fake.chat_model(), [fetcher("english")], checkpointer=InMemorySaver())
     with pytest.raises(NoAnswerError, match="empty summary"):
-        agent.invoke(GO, THREAD)
+        run(agent, GO, THREAD)
     server.summary = "All is well."
-    assert agent.invoke({"messages": more}, THREAD)["messages"][-1].text == "Done."
+    assert run(agent, more, THREAD)["messages"][-1].text == "Done."
     assert "Item 0 of report 0" in last_text(server.summaries[1])
 
 
@@ -195,17 +148,19 @@ def test_asking_again_does_not_bring_on_a_summary(fake):
     assert state["messages"][-3].usage_metadata["input_tokens"] == 7_200
 
 
+@pytest.mark.parametrize("delegated", [False, True], ids=["main", "subagent"])
+@pytest.mark.parametrize("language", SENTENCES)
 @pytest.mark.parametrize(("window", "max_tokens"), [(4_096, None), (8_192, 4_096)])
-def test_a_summariser_that_counts_lean_tools_fits_a_tighter_window(
-    fake, window, max_tokens, record_property
+def test_forty_long_results_fit_a_tighter_window(
+    fake, window, max_tokens, language, delegated, record_property
 ):
-    def count(messages, tools=None):
-        return count_tokens_approximately(messages) + (900 if tools else 0)
-
-    server = Strict(fake, (call("fetch", number=n) for n in range(40)), window=window)
-    model = fake.chat_model(max_tokens=max_tokens)
-    summariser = create_summarization_middleware(model, StateBackend(), token_counter=count)
-    state = create_deep_agent(model, [fetcher("english")], middleware=[summariser]).invoke(GO)
+    opening = [call("task", description="Go.", subagent_type="general-purpose")] * delegated
+    turns = iter([*opening, *(call("fetch", number=n) for n in range(40))])
+    server = Strict(fake, turns, window=window)
+    server.summary = report(language, 0, 900 if language == "english" else 250)
+    state = create_deep_agent(fake.chat_model(max_tokens=max_tokens), [fetcher(language)]).invoke(
+        GO
+    )
     record_property("summaries", len(server.summaries))
-    assert state["messages"][-1].text == "Done."
+    assert (state["messages"][-1].text, next(turns, None), server.refused) == ("Done.", None, 0)
     assert 0 < len(server.summaries) <= 12

@@ -243,6 +243,7 @@ def test_a_huge_file_and_media_that_no_model_reads_are_refused(run, fake, folder
 
 
 def test_a_reply_limit_that_fills_the_window_names_the_option(run, fake):
+    fake.default = error(400, f"This model's maximum context length is {fake.window} tokens.")
     result = run("--max-tokens", str(fake.window - 100))
     assert result.exit_code == 1
     assert result.stderr.endswith("Lower --max-tokens, or load the model with a larger window.\n")

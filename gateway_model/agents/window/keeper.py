@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 
 from gateway_model.agents.tools.toolset import Toolset
 from gateway_model.agents.window import budget
@@ -26,9 +26,8 @@ class WindowKeeper:
         self._may_ask_for_summary = may_ask_for_summary
         history = request.state["messages"]
         self._start_from(request, paged=not toolset.has_read_file and has_pages(history))
-        self._instructions = budget.estimate([request.system_message or HumanMessage("")])
-        fixed = toolset.tokens + self._instructions
-        if budget.needs_summary(self._window, request.messages, fixed):
+        self._fixed = budget.fixed_tokens(request, toolset)
+        if budget.needs_summary(self._window, request.messages, self._fixed):
             self._ask_for_summary()
 
     def plan_paging(self, reply: AIMessage) -> None:
@@ -44,7 +43,7 @@ class WindowKeeper:
     @property
     def _window(self) -> int:
         """Read each time: the model may learn it from the server during this very turn."""
-        return window_of(self.request)
+        return budget.window_of(self.request.model)
 
     def check_room(self, reply: AIMessage) -> None:
         """A reply that was cut because the window filled needs a summary, not a reminder."""
@@ -57,7 +56,7 @@ class WindowKeeper:
             self._ask_for_summary()
 
     def _ask_for_summary(self) -> None:
-        """deepagents' summariser, which wraps this turn, answers an overflow with a summary."""
+        """The summariser, which wraps this turn, answers an overflow with a summary."""
         if self._may_ask_for_summary(self.request):
             raise ContextOverflowError(
                 f"The conversation fills the model's window of {self._window:,} tokens. "
@@ -89,20 +88,5 @@ class WindowKeeper:
         return "read_file" if self._toolset.has_read_file else SPARE_READER.name
 
     def _paging(self, calls: int) -> Paging:
-        reserved = self.request.model_settings.get("max_tokens") or getattr(
-            self.request.model, "max_tokens", None
-        )
-        return Paging(
-            tokens=budget.page_tokens(
-                self._window,
-                reserved=reserved or 0,
-                fixed=self._toolset.tokens_for_summariser + self._instructions,
-                calls=calls,
-            ),
-            reader=self._reader,
-        )
-
-
-def window_of(request: ModelRequest[Any]) -> int:
-    """A gateway model always reports its window."""
-    return (request.model.profile or {})["max_input_tokens"]
+        tokens = budget.page_tokens(self.request, fixed=self._fixed, calls=calls)
+        return Paging(tokens=tokens, reader=self._reader)

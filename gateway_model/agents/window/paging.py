@@ -106,7 +106,7 @@ def _how(reader: str, name: str, start: int) -> str:
 
 def _page(text: str, name: str, start: int, paging: Paging) -> str:
     start = min(start, len(text))
-    body = _fitting(text, start, (paging["tokens"] or _LARGEST_PAGE) - _NOTICE_TOKENS)
+    body = fitting(text, start, (paging["tokens"] or _LARGEST_PAGE) - _NOTICE_TOKENS)
     end = start + len(body)
     if end == len(text):
         return f"{body}\n\n[End of the result: characters {start} to {end}.]"
@@ -123,7 +123,7 @@ def _ending(text: str) -> str:
     return " ".join(last.decode(errors="ignore").split())
 
 
-def _fitting(text: str, start: int, tokens: int) -> str:
+def fitting(text: str, start: int, tokens: int) -> str:
     """As much text as fits, up to the end of a line if there is one in its second half."""
     body = text[start : start + tokens * 4]
     while (size := estimate_tokens(body)) > tokens:

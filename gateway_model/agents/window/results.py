@@ -4,14 +4,18 @@ These hooks are not told which model asked for a call. So each guarded reply car
 `Paging` in `response_metadata`, where it also outlasts an interrupt and a restart.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from deepagents.backends.utils import file_data_to_string, sanitize_tool_call_id
+from deepagents.backends.protocol import BackendProtocol
+from deepagents.backends.utils import validate_path
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
+from gateway_model import _private
 from gateway_model.agents.tools.lean import is_built_in
 from gateway_model.agents.window.budget import last_reply
 from gateway_model.agents.window.paging import (
@@ -25,8 +29,9 @@ from gateway_model.agents.window.paging import (
 
 PAGING_KEY = "result_paging"
 _NO_OUTPUT = "(The tool returned no output.)"
-_LONGEST_LINE = 75_000
-"""`read_file` pages by line, and gives at most 80,000 characters with its notices."""
+_CUT_MID_LINE = re.compile(r"(?:[^@\n].*\n|\n)*@@ lines (\d+)-.* \| truncated mid-line \|")
+"""The start of a `read_file` result: any notices, then its header."""
+_WHOLE_LINE = "whole_line"
 
 Result = ToolMessage | Command[Any]
 
@@ -47,7 +52,33 @@ def requested_page(request: ToolCallRequest) -> ToolMessage | None:
     return page
 
 
-def fitted(messages: Sequence[AnyMessage], files: object) -> list[ToolMessage]:
+def line_reader(request: ToolCallRequest, result: Result) -> Callable[[], ToolMessage] | None:
+    """If `read_file` cut a line, what reads the whole line, which is then paged like any result.
+
+    `read_file` pages by line, so it can't get past the first 80,000 characters of one.
+    """
+    tool = request.tool
+    if not (tool and tool.name == "read_file" and isinstance(result, ToolMessage)):
+        return None
+    header = _CUT_MID_LINE.match(result.text)
+    if not (header and is_built_in(tool) and _paging(request.state["messages"])):
+        return None
+    path = validate_path(request.tool_call["args"]["file_path"])
+    return partial(_with_whole_line, result, _private.backend_of(tool), path, int(header[1]))
+
+
+def _with_whole_line(
+    result: ToolMessage, backend: BackendProtocol, path: str, number: int
+) -> ToolMessage:
+    read = backend.read(path, offset=number - 1, limit=1)
+    if not read.file_data:
+        return result
+    more = f" | next offset {read.next_offset}" if read.next_offset else ""
+    text = f"@@ lines {number}-{number}{more} @@\n{read.file_data['content']}"
+    return result.model_copy(update={"content": text, "response_metadata": {_WHOLE_LINE: True}})
+
+
+def fitted(messages: Sequence[AnyMessage]) -> list[ToolMessage]:
     """Replacements for those of the latest results that the model should read in another form.
 
     This waits for the next turn, so that the user's middleware has had each result whole: what it
@@ -57,10 +88,10 @@ def fitted(messages: Sequence[AnyMessage], files: object) -> list[ToolMessage]:
     if paging is None:
         return []
     latest = (each for each in messages[last_reply(messages) :] if isinstance(each, ToolMessage))
-    return [fit for result in latest if (fit := _fit(result, paging, files)) is not result]
+    return [fit for result in latest if (fit := _fit(result, paging)) is not result]
 
 
-def _fit(result: ToolMessage, paging: Paging, files: object) -> ToolMessage:
+def _fit(result: ToolMessage, paging: Paging) -> ToolMessage:
     if is_blank(result):
         return result.model_copy(update={"content": _NO_OUTPUT})
     if _is_media_as_text(result):
@@ -69,8 +100,8 @@ def _fit(result: ToolMessage, paging: Paging, files: object) -> ToolMessage:
         return result.model_copy(update={"content": problem, "status": "error"})
     if "full_result" in result.response_metadata:
         return result
-    if files and isinstance(files, Mapping) and (text := _out_of_reach(result, files)):
-        return paged(result, text, paging)
+    if _WHOLE_LINE in result.response_metadata:
+        return paged(result, result.text, paging)
     return first_page(result, paging)
 
 
@@ -81,15 +112,6 @@ def _is_media_as_text(result: ToolMessage) -> bool:
         and isinstance(result.content, str)
         and result.content.startswith(('[{"type": "audio"', '[{"type": "video"'))
     )
-
-
-def _out_of_reach(result: ToolMessage, files: Mapping[str, Any]) -> str | None:
-    """What deepagents put aside of this result, if `read_file` can't get to the end of a line."""
-    path = f"/large_tool_results/{sanitize_tool_call_id(result.tool_call_id)}"
-    if path not in files or path not in result.text:
-        return None
-    text = file_data_to_string(files[path])
-    return text if max(map(len, text.split("\n"))) > _LONGEST_LINE else None
 
 
 def _paging(messages: Sequence[AnyMessage]) -> Paging | None:

@@ -1,0 +1,89 @@
+"""A conversation as the model sees it: a summary, then the messages since. No I/O.
+
+The state keeps every message. The summary is stored as deepagents stores its own, so that its
+other middleware, and a thread that it summarised, work as before.
+"""
+
+import base64
+import hashlib
+import mimetypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from deepagents.middleware.summarization import SummarizationEvent
+from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage, get_buffer_string
+
+from gateway_model.agents.window.budget import estimate
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    messages: Sequence[AnyMessage]
+    event: SummarizationEvent | None
+
+    @property
+    def start(self) -> int:
+        """The position of the first message that the summary does not cover."""
+        return self.event["cutoff_index"] if self.event else 0
+
+    def shown(self, end: int | None = None) -> list[AnyMessage]:
+        recent = self.messages[self.start : end]
+        return [self.event["summary_message"], *recent] if self.event else list(recent)
+
+    def cut_keeping(self, tokens: int) -> int:
+        """Where the newest whole turns that fit in `tokens` begin. The last is kept regardless."""
+        cut = len(self.messages)
+        for at in range(cut - 1, self.start - 1, -1):
+            tokens -= estimate([self.messages[at]])
+            if tokens < 0 and cut < len(self.messages):
+                break
+            if not isinstance(self.messages[at], ToolMessage):
+                cut = at
+        return cut
+
+    def summarised(self, cut: int, summary: str, path: str | None, *, quote: int) -> "Thread":
+        """With `summary` for all before `cut`, and the user's words if they fit in `quote` tokens.
+
+        A small model's summary of its own summaries soon loses the task.
+        """
+        text = f"The conversation so far, in summary:\n\n<summary>\n{summary}\n</summary>"
+        if path:
+            text += f"\n\nThe whole of it is in {path}, should you need a detail."
+        asked = [at for at, each in enumerate(self.messages) if isinstance(each, HumanMessage)]
+        if asked and asked[-1] < cut and estimate([latest := self.messages[asked[-1]]]) <= quote:
+            text += f"\n\nGo on with the user's latest request, which was:\n\n{latest.text}"
+        event = SummarizationEvent(
+            cutoff_index=cut,
+            summary_message=HumanMessage(text, additional_kwargs={"lc_source": "summarization"}),
+            file_path=path,
+            created_at_index=len(self.messages),
+        )
+        return Thread(self.messages, event)
+
+
+def transcript(messages: Sequence[AnyMessage], media_folder: str) -> tuple[str, dict[str, bytes]]:
+    """The messages as text, and by path the inline media that the text refers to."""
+    media: dict[str, bytes] = {}
+
+    def by_reference(message: AnyMessage) -> AnyMessage:
+        if isinstance(message.content, str):
+            return message
+        blocks = [dict(block) for block in message.content_blocks]
+        for block in blocks:
+            if isinstance(encoded := block.get("base64"), str):
+                content = _decoded(encoded)
+                suffix = mimetypes.guess_extension(str(block.get("mime_type"))) or ".bin"
+                path = f"{media_folder}/{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
+                media[path] = content
+                block.clear()
+                block.update(type="text", text=f"[A file, saved at {path}]")
+        return message.model_copy(update={"content": blocks})
+
+    return get_buffer_string(list(map(by_reference, messages)), format="xml"), media
+
+
+def _decoded(text: str) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except ValueError:
+        return text.encode(errors="replace")

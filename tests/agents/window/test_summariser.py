@@ -1,0 +1,158 @@
+"""Any stored thread goes on in any window that holds a turn, and the user's own choices win."""
+
+import base64
+import json
+import re
+
+import pytest
+from deepagents import HarnessProfile, create_deep_agent, register_harness_profile
+from deepagents.backends import StateBackend
+from deepagents.backends.protocol import WriteResult
+from deepagents.middleware import SummarizationMiddleware
+from deepagents.middleware.summarization import create_summarization_middleware
+from langchain_core.exceptions import ContextOverflowError, ModelError
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+
+from tests.agents.driving import GO, THREAD, call, every_run, last_text
+from tests.agents.window.strict import SENTENCES, Strict, fetcher, report
+from tests.support.fake_replies import Say, error
+
+
+def round_of(number, *results, **arguments):
+    calls = [
+        {"name": "fetch", "args": arguments, "id": f"{number}.{n}"} for n in range(len(results))
+    ]
+    answers = (
+        ToolMessage(text, tool_call_id=c["id"]) for text, c in zip(results, calls, strict=True)
+    )
+    return [AIMessage("", tool_calls=calls), *answers]
+
+
+def fetches(count):
+    return (call("fetch", number=number) for number in range(count))
+
+
+@every_run
+@pytest.mark.parametrize("language", SENTENCES)
+def test_a_thread_from_a_large_window_is_summarised_in_parts(fake, run, language):
+    saver, tools = InMemorySaver(), [fetcher(language)]
+    Strict(fake, fetches(5), window=131_072)
+    run(create_deep_agent(fake.chat_model(), tools, checkpointer=saver), GO, THREAD)
+
+    server = Strict(fake, iter([]), window=4_096)
+    model = fake.chat_model(context_window=4_096)
+    state = run(create_deep_agent(model, tools, checkpointer=saver), {"messages": "More."}, THREAD)
+    assert (state["messages"][-1].text, server.refused) == ("Done.", 0)
+    assert model.profile["max_input_tokens"] == 4_096
+    parts = [last_text(chat) for chat in server.summaries]
+    assert [server.summary.strip() in part for part in parts[:3]] == [False, True, True]
+    for number in range(5):
+        assert all(line in "".join(parts) for line in report(language, number).splitlines()[:-1:9])
+
+
+@pytest.mark.parametrize("then", [[], ["More."], [AIMessage("Done."), "More."]], ids=len)
+@pytest.mark.parametrize(
+    "last",
+    [
+        round_of(1, report("chinese", 1)),
+        round_of(1, *[report("english", 1, 2_000)] * 20, "Short."),
+        round_of(1, "Saved.", text=report("english", 1, 40_000)),
+    ],
+    ids=["result", "parallel", "arguments"],
+)
+def test_a_last_turn_too_large_for_the_window_is_summarised_too(fake, last, then):
+    Strict(fake, iter([]), window=4_096)
+    state = create_deep_agent(fake.chat_model()).invoke({"messages": ["Find figs.", *last, *then]})
+    assert state["messages"][-1].text == "Done."
+    assert last_text(fake.chats[-1]).endswith("More." if then else "Find figs.")
+
+
+def test_a_summary_from_a_larger_window_is_shortened(fake):
+    saver, tools = InMemorySaver(), [fetcher("english")]
+    Strict(fake, fetches(12), window=32_768).summary = report("chinese", 0, 3_000)
+    create_deep_agent(fake.chat_model(), tools, checkpointer=saver).invoke(GO, THREAD)
+    server = Strict(fake, iter([]), window=4_096)
+    agent = create_deep_agent(fake.chat_model(context_window=4_096), tools, checkpointer=saver)
+    assert agent.invoke({"messages": "More."}, THREAD)["messages"][-1].text == "Done."
+    assert "第0条" in last_text(server.summaries[0])
+
+
+def test_a_message_too_large_fails_its_own_turn_only(fake):
+    server = Strict(fake, iter([]), window=4_096)
+    agent = create_deep_agent(fake.chat_model(), checkpointer=InMemorySaver())
+    with pytest.raises(ContextOverflowError):
+        agent.invoke({"messages": report("chinese", 0)}, THREAD)
+    assert server.summaries == []
+    assert agent.invoke(GO, THREAD)["messages"][-1].text == "Done."
+
+
+def test_parts_shrink_where_the_server_counts_more_than_the_estimate(fake):
+    server = Strict(fake, iter([]), tokens_a_character=3, window=4_096)
+    history = ["Go.", *round_of(1, report("chinese", 1, 5_000)), "More."]
+    state = create_deep_agent(fake.chat_model()).invoke({"messages": history})
+    assert (state["messages"][-1].text, server.refused) == ("Done.", 1)
+
+
+def test_the_request_outlasts_every_summary_and_the_history_is_a_file(fake):
+    server = Strict(fake, fetches(20), window=4_096)
+    picture = {
+        "type": "image",
+        "base64": base64.b64encode(b"png").decode(),
+        "mime_type": "image/png",
+    }
+    asked = HumanMessage([{"type": "text", "text": "Count the pumps."}, picture])
+    state = create_deep_agent(fake.chat_model(), [fetcher("english")]).invoke({"messages": [asked]})
+    opening = fake.chats[-1]["messages"][0]["content"]
+    assert len(server.summaries) > 2
+    assert opening.endswith("Count the pumps.")
+    history = state["files"][re.search(r"/conversation_history/\S+\.md", opening)[0]]["content"]
+    assert all(f"Item 0 of report {number} " in history for number in range(12))
+    assert re.search(r"saved at (\S+\.png)", history)[1] in state["files"]
+
+
+def test_a_history_that_was_not_saved_is_not_pointed_to(fake, caplog):
+    class Full(StateBackend):
+        def write(self, file_path, content):
+            return WriteResult(error="Full.")
+
+    Strict(fake, fetches(7), window=4_096)
+    create_deep_agent(fake.chat_model(), [fetcher("english")], backend=Full()).invoke(GO)
+    assert "did not save" in caplog.text
+    assert re.findall("<summary>|conversation_history", json.dumps(fake.chats[-1])) == ["<summary>"]
+
+
+@every_run
+def test_a_turn_that_fails_after_its_summary_can_be_resumed(fake, run):
+    Strict(fake, iter([]), window=4_096)
+    fake.reply(Say("A summary."), error(400, "No."))
+    agent = create_deep_agent(fake.chat_model(), checkpointer=InMemorySaver())
+    with pytest.raises(ModelError, match="No"):
+        run(agent, {"messages": ["Go.", *round_of(1, "word " * 1_900), "word " * 500]}, THREAD)
+    assert run(agent, None, THREAD)["messages"][-1].text == "Done."
+
+
+@pytest.mark.parametrize("language", SENTENCES)
+def test_a_summariser_of_the_users_own_wins(fake, language):
+    server = Strict(fake, fetches(20))
+    model = fake.chat_model()
+    own = create_summarization_middleware(model, StateBackend(), summary_prompt="Mine: {messages}")
+    create_deep_agent(model, [fetcher(language)], middleware=[own]).invoke(GO)
+    assert {last_text(chat)[:5] for chat in server.summaries} == {"Mine:"}
+    assert server.refused == 0
+
+
+@pytest.mark.parametrize("excluded", ["SummarizationMiddleware", SummarizationMiddleware])
+def test_a_profile_can_exclude_it(fake, excluded):
+    server = Strict(fake, fetches(12))
+    model = fake.chat_model()
+    register_harness_profile(model.profile_key, HarnessProfile(excluded_middleware={excluded}))
+    with pytest.raises(ContextOverflowError):
+        create_deep_agent(model, [fetcher("english")]).invoke(GO)
+    assert server.summaries == []
+
+
+def test_without_guards_the_summariser_is_deepagents(fake):
+    server = Strict(fake, fetches(3))
+    create_deep_agent(fake.chat_model(guards=False), [fetcher("english")]).invoke(GO)
+    assert last_text(server.summaries[0]).startswith("<role>")
