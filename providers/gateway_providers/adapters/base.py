@@ -10,23 +10,10 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from gateway_providers.failures import Failure, missing_model, read_failure
-from gateway_providers.json_values import count, dig
-from gateway_providers.model_info import PASSING_REFUSALS, Feature, ModelInfo
-from gateway_providers.probes import Probe, Probing
+from gateway_providers.model_info import Feature, ModelInfo
+from gateway_providers.probes import Probing
 from gateway_providers.reply import Frame
 from gateway_providers.request import ChatRequest, Json
-
-__all__ = [
-    "PASSING_REFUSALS",
-    "Adapter",
-    "Feature",
-    "ModelInfo",
-    "Probe",
-    "Probing",
-    "count",
-    "dig",
-    "missing_model",
-]
 
 PROVISIONAL_WINDOW = 32_768
 
@@ -56,6 +43,7 @@ class Adapter(ABC):
     stream_error_fields: ClassVar[tuple[str, ...]] = ()
     """The starts of lines that report a failure in a stream, beyond the standard's."""
     enforces_tool_choice: ClassVar[bool] = True
+    """It obeys `tool_choice="none"`, so the tools can stay in the prompt."""
     forces_calls_by: ClassVar[tuple[Literal["tool_choice", "grammar"], ...]] = ("tool_choice",)
     """What makes a call start at once: `required`, or an output format beside the tool list."""
     fetches_images: ClassVar[bool] = True
@@ -63,6 +51,7 @@ class Adapter(ABC):
     serves_crowds: ClassVar[bool] = False
     """It answers hundreds at once, so `invoke` spares the client a stream until one is needed."""
     enforces_budget: ClassVar[bool] = False
+    """It ends thinking at `reasoning_budget` by itself."""
     hangs_if_left_mid_token: ClassVar[bool] = False
     """A stream that is left during a burst of tokens is then drained in the background first."""
 

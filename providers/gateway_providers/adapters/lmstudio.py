@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.encoding.schemas import for_grammar, for_lmstudio
 from gateway_providers.failures import Failure, missing_model
 from gateway_providers.families import family_of, nearest_effort
-from gateway_providers.json_values import count, dig, objects
+from gateway_providers.json_values import count, dig, objects, seconds
 from gateway_providers.model_info import ModelInfo
 from gateway_providers.probes import Probe, Probing
 from gateway_providers.request import ChatRequest, Json, OutputFormat, Tool
@@ -49,7 +49,8 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
         current = yield Probe("/api/v1/models")
         if any("key" in row for row in current.rows("models") or ()):
             return True
-        # It answers every unknown route with a 200 and this error.
+        # 0.3 and 0.4 answer every unknown route with a 200 and this error:
+        # https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/618
         if "Unexpected endpoint" in str(current.body.get("error")):
             return True
         return any("state" in row for row in (yield Probe("/api/v0/models")).rows("data") or ())
@@ -79,14 +80,18 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
     def read_failure(self, status: int, body: bytes | str) -> Failure:
         failure = super().read_failure(status, body)
         if failure.kind == "invalid_request" and re.search(_PASSING, failure.detail[:2_000], re.I):
-            cause = "the model was unloaded, or crashed"
-            advice = (
-                "Load it with `lms load`, so that it is not evicted, and check the free memory."
-            )
-            return Failure(
-                "server", cause, advice=advice, detail=failure.detail, status=failure.status
-            )
+            failure.kind, failure.cause = "server", "the model was unloaded, or crashed"
+            failure.advice = "Keep it loaded with `lms load`, and check the free memory."
         return failure
+
+    def read_durations(self, timings: Json) -> dict[str, float]:
+        return seconds(timings, 1, prompt="time_to_first_token", generation="generation_time")
+
+    def place_extra(self, extra_body: Mapping[str, Any]) -> Mapping[str, Any]:
+        placed = super().place_extra(extra_body)
+        if (thinks := dig(placed, "chat_template_kwargs", "enable_thinking")) is None:
+            return placed
+        return {"reasoning_effort": "medium" if thinks else "none", **placed}
 
     def write_schema(self, schema: Json) -> Json:
         return for_grammar(schema)
@@ -95,11 +100,13 @@ class LmStudioAdapter(OpenAICompatibleAdapter):
         return super().write_tool(replace(tool, parameters=for_lmstudio(tool.parameters)))
 
     def write_output(self, output: OutputFormat) -> Json:
-        # `json_object` is a 400.
+        # Since 0.3 `json_object` is a 400:
+        # https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/189
         return super().write_output(replace(output, schema=output.schema or {"type": "object"}))
 
     def write_reasoning(self, request: ChatRequest, info: ModelInfo) -> Json:
-        # It ignores chat_template_kwargs, so the effort is also the switch.
+        # 0.4.20 ignores chat_template_kwargs, so the effort is also the switch:
+        # https://github.com/GD4AI/obsidian-llm-wiki/pull/372
         if "effort" in info.refused or info.thinking is False:
             return {}
         effort = "medium" if request.reasoning is True else request.reasoning or "none"

@@ -16,7 +16,8 @@ FALLBACK_WINDOW = 4_096
 """What Ollama loads when nobody has chosen. A deep agent's first turn nearly fills it."""
 AGENT_WINDOW = 16_384
 
-# Left on, these drop old messages and tokens in silence. A changed `shift` reloads the model.
+# A changed `shift` reloads the model. Left on, these drop old messages and tokens in silence:
+# https://github.com/ollama/ollama/issues/14259
 NEVER_CUT = {"truncate": False, "shift": False}
 
 # Until August 2026 its default was 1.1, which punishes the repetition that JSON and paths need:

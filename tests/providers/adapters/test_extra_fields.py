@@ -32,6 +32,7 @@ def test_num_ctx_is_the_window(extra):
         ("vllm", {"repeat_penalty": 1.05}, {"repetition_penalty": 1.05}),
         ("llamacpp", {"repetition_penalty": 1.05}, {"repeat_penalty": 1.05}),
         ("vllm", {"enable_thinking": False}, {"chat_template_kwargs": {"enable_thinking": False}}),
+        ("lmstudio", {"enable_thinking": False}, {"reasoning_effort": "none"}),
         ("vllm", {"priority": 1, "n": 1}, {"priority": 1}),
         ("openai-compatible", {"num_ctx": 4_096}, {"num_ctx": 4_096}),
     ],

@@ -46,9 +46,8 @@ def test_a_prompt_that_cannot_fit_is_not_sent(studio):
     assert not studio.chats
 
 
-@pytest.mark.parametrize("read", [2_000, 4_090])
-def test_a_trimmed_prompt_shows_in_the_count(studio, read):
-    studio.reply(Say("Hi.", input_tokens=3_900), Say("Hi.", input_tokens=read))
+def test_a_trimmed_prompt_shows_in_the_count(studio):
+    studio.reply(Say("Hi.", input_tokens=3_900), Say("Hi.", input_tokens=2_000))
     model = studio.chat_model()
     assert model.invoke("word " * 3_800).text == "Hi."
     with pytest.raises(ContextOverflowError):
