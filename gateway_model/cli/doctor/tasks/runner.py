@@ -14,7 +14,7 @@ from uuid import UUID
 
 from deepagents import create_deep_agent
 from deepagents.backends import FilesystemBackend
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import AsyncCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
@@ -103,17 +103,16 @@ def add_up(runs: Sequence[TaskRun]) -> dict[str, float]:
     }
 
 
-class _CallLog(BaseCallbackHandler):
+class _CallLog(AsyncCallbackHandler):
     """Keeps the model calls, and ends the run at its limit. A callback sees subagents' too."""
 
     raise_error = True
-    run_inline = True
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self.calls: dict[UUID, ModelCall] = {}
 
-    def on_chat_model_start(
+    async def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **_: Any
     ) -> None:
         if len(self.calls) >= self._limit:
@@ -121,7 +120,7 @@ class _CallLog(BaseCallbackHandler):
         new = takewhile(lambda message: message.type not in ("ai", "system"), messages[0][::-1])
         self.calls[run_id] = ModelCall(list(new)[::-1])
 
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+    async def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         self.calls[run_id].reply = getattr(response.generations[0][0], "message", None)
 
 
