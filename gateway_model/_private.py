@@ -33,7 +33,6 @@ OVERRIDDEN = {
         "_get_invocation_params",
         "_get_llm_string",
         "_get_ls_params",
-        "_resolve_model_profile",
         "_serialized",
     ),
 }

@@ -39,7 +39,7 @@ class CallTrace:
         *,
         first_token: float | None,
         window_used: int,
-        durations: Mapping[str, float] | None = None,
+        durations: Mapping[str, float],
     ) -> None:
         """End with a reply. `window_used` counts the last request's tokens alone.
 

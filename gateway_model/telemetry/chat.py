@@ -67,12 +67,12 @@ class ChatTrace(CallTrace):
         *,
         first_token: float | None,
         window_used: int,
-        durations: Mapping[str, float] | None = None,
+        durations: Mapping[str, float],
     ) -> None:
         first_chunk = first_token if self._streamed else None
         if self._span.is_recording():
             self._describe(reply, first_chunk, window_used)
-            for phase, seconds in (durations or {}).items():
+            for phase, seconds in durations.items():
                 self._span.set_attribute(names.DURATION_PREFIX + phase, seconds)
         self._end(self._labels)
         meters().record_usage(reply.usage, self._labels, self._context)

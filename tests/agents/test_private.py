@@ -28,8 +28,7 @@ from opentelemetry import metrics
 from opentelemetry.sdk.metrics import MeterProvider
 
 import gateway_model
-from gateway_model import LocalGatewayChatModel, _private
-from gateway_model.agents.profiles.strings import register_model_strings
+from gateway_model import LocalGatewayChatModel, _private, register_model_strings
 
 SOURCES = sorted(Path(gateway_model.__file__).parent.rglob("*.py"))
 OURS = ("gateway_model", "gateway_providers")
@@ -142,7 +141,8 @@ def test_a_rename_inside_deepagents_leaves_a_plain_call_alone(fake, tmp_path, na
     for source in copy.rglob("*.py"):
         source.write_bytes(source.read_bytes().replace(name.encode(), b"_RENAMED"))
     code = """
-import sys, deepagents
+import logging, sys, deepagents
+logging.basicConfig()
 from gateway_model import LocalGatewayChatModel
 model = LocalGatewayChatModel(model="qwen3:8b", base_url=sys.argv[1])
 print(model.invoke("Hi.").text, model.invoke("Hi.").text)

@@ -14,8 +14,7 @@ from deepagents import (
 )
 from langchain.chat_models import init_chat_model
 
-from gateway_model import ConfigError, explain_profile
-from gateway_model.agents.profiles.strings import register_model_strings
+from gateway_model import ConfigError, explain_profile, register_model_strings
 from gateway_model.config import find_config
 from gateway_model.config.trust import refuse_unasked_host
 
@@ -101,8 +100,7 @@ def test_one_call_teaches_langchain_the_prefix_without_deepagents(fake, write):
 import sys
 import gateway_model
 assert "langchain_core" not in sys.modules
-from gateway_model.agents.profiles.strings import register_model_strings
-register_model_strings()
+gateway_model.register_model_strings()
 from langchain.agents import create_agent
 print(create_agent("gateway:coder").invoke({"messages": "Go."})["messages"][-1].text)
 print("deepagents" in sys.modules)

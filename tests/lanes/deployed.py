@@ -74,5 +74,11 @@ def build(kind, model, checkpointer=None):
 async def on_request(config):
     """Built on the server's event loop, where it refuses blocking calls."""
     asked = config["configurable"]
-    model = LocalGatewayChatModel.from_config(**asked.get("settings", {}))
+    settings = asked.get("settings", {})
+    if asked.get("built_by") == "string":
+        return create_deep_agent(model="gateway:coder")
+    if asked.get("built_by") == "afrom_config":
+        model = await LocalGatewayChatModel.afrom_config(**settings)
+    else:
+        model = LocalGatewayChatModel.from_config(**settings)
     return build(asked.get("kind", "plain"), model)

@@ -9,8 +9,9 @@ import json
 import os
 from pathlib import Path
 
-from gateway_model.cli.embedded.errors import EmbeddedError
+
 from gateway_model.cli.embedded.process import LOOPBACK, free_port, serve
+from gateway_model.cli.terminal import CommandError
 from tests.support.real_servers import required_in_ci
 
 ROOT = Path(__file__).parents[2]
@@ -28,10 +29,12 @@ def langgraph_dev(folder, model_url):
     """Serve `deployed.on_request` as the graph `agent`, on the model at `model_url`."""
     graphs = {"agent": f"{Path(__file__).with_name('deployed.py')}:on_request"}
     (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
-    entry = {"model": "qwen3:8b", "base_url": model_url}
+    # A variable in a file that is only found makes the trust rules ask the server too.
+    entry = {"model": "qwen3:8b", "base_url": model_url, "api_key": "${MODEL_KEY}"}
     (folder / "gateway-models.yaml").write_text(json.dumps({"models": {"coder": entry}}))
     environment = {name: os.environ[name] for name in INHERITED if name in os.environ} | {
         **OFFLINE,
+        "MODEL_KEY": "from-the-environment",
         "HOME": str(folder),
         "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "providers")]),
     }
@@ -40,7 +43,7 @@ def langgraph_dev(folder, model_url):
     with contextlib.ExitStack() as running:
         with required_in_ci(), contextlib.chdir(folder):
             if not (program := os.environ.get("GATEWAY_TEST_LANGGRAPH")):
-                raise EmbeddedError("GATEWAY_TEST_LANGGRAPH names no `langgraph` program.")
+                raise CommandError("GATEWAY_TEST_LANGGRAPH names no `langgraph` program.")
             command = [program, "dev", *options]
             server = running.enter_context(
                 serve("langgraph dev", command, environment, port=port, ready="/ok")

@@ -166,6 +166,15 @@ def test_a_summary_counts_but_is_not_shown(fake, remote):
     assert remote.stream.total_usage["input_tokens"] == 17
 
 
+@pytest.mark.parametrize("built_by", ["from_config", "afrom_config", "string"])
+def test_a_factory_may_build_its_model_on_the_servers_loop(fake, client, built_by):
+    script(fake, go=[Say("Built.")])
+    graph = RemoteGraph("agent", sync_client=client)
+    state = graph.invoke(GO, {"configurable": {"built_by": built_by}})
+    assert state["messages"][-1]["content"] == "Built."
+    assert fake.chat_requests[-1].headers["authorization"] == "Bearer from-the-environment"
+
+
 def test_a_run_needs_no_thread(fake, remote):
     two_tasks(fake)
     assert len(remote(remote.graph).texts()) == 3

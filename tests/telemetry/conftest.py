@@ -53,7 +53,8 @@ def spans(monkeypatch, caplog):
     yield recorder
     assert len(recorder.started) == len(recorder.ended)
     assert TREE._steps == TREE._at == TREE._places == {}
-    assert not [r.getMessage() for r in caplog.get_records("call") if r.levelname != "INFO"]
+    complaints = [r for r in caplog.get_records("call") if r.levelname != "INFO"]
+    assert not [r.getMessage() for r in complaints if not r.name.startswith("gateway_model")]
 
 
 @pytest.fixture

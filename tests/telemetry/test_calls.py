@@ -74,6 +74,22 @@ def test_what_a_span_carries(fake, spans):
     }
 
 
+def test_a_span_says_where_a_slow_calls_time_went(spans):
+    timings = {"prompt_ms": 1_500.0, "predicted_ms": 250.0, "cache_n": 64}
+    usage = {"prompt_tokens": 100, "completion_tokens": 2}
+    ending = event({"choices": [], "usage": usage, "timings": timings})
+    reply = Raw([0.2, delta("stop", content="Hi."), ending, event("[DONE]")], content_type=SSE)
+    with FakeServer("llamacpp") as server:
+        model = server.reply(reply, reply).chat_model(max_concurrency=1, streaming=True)
+        messages = model.batch(["a", "b"])
+    first, second = (span.attributes for span in spans.ended)
+    assert second["gateway.duration.queue"] > first.get("gateway.duration.queue", 0) + 0.1
+    assert (second["gateway.duration.prompt"], second["gateway.duration.generation"]) == (1.5, 0.25)
+    assert second["gen_ai.usage.cache_read.input_tokens"] == 64
+    queued = [message.response_metadata["durations"].get("queue") for message in messages]
+    assert second["gateway.duration.queue"] in queued
+
+
 def test_retries_reasks_and_repairs_are_events_of_one_span(fake, spans):
     fake.reply(error(503, "Busy", retry_after=0), Say(reasoning="Hm."), Say(calls=[("ls", "")]))
     fake.chat_model().bind_tools([LS]).invoke("hi")
