@@ -15,7 +15,8 @@ _DEFINITIONS = ("$defs", "definitions")
 _MAX_INLINED = 2_000
 """References inlined in one schema. Shared definitions could otherwise multiply without end."""
 
-# llama.cpp refuses a grammar whose repetitions, multiplied through nesting, pass 2,000.
+# llama.cpp refuses a grammar whose repetitions, multiplied through nesting, pass 2,000
+# (b7139 to at least b10665): https://github.com/ggml-org/llama.cpp/issues/25746
 _MAX_REPETITIONS = 40
 _REPETITIONS = ("minLength", "maxLength", "minItems", "maxItems")
 # It also needs both anchors, and knows few escapes and no lookarounds or lazy quantifiers.
@@ -63,7 +64,10 @@ def for_grammar(schema: Json) -> Json:
 
 
 def for_ollama(schema: Json) -> Json:
-    """Say the same with only the keywords that Ollama's tool struct keeps."""
+    """Say the same with only the keywords that Ollama's tool struct keeps.
+
+    0.24 drops the others in silence: https://github.com/ollama/ollama/issues/17142
+    """
     return _cached(_for_ollama, to_json(schema))
 
 
