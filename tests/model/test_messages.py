@@ -74,7 +74,7 @@ def test_one_shape_from_every_server(provider, version, ask):
     assert (metadata["model_provider"], metadata["model_name"]) == ("gateway", "qwen3:8b")
     assert (usage["input_tokens"], usage["output_tokens"], usage["total_tokens"]) == (10, 6, 16)
     assert (metadata["estimated_usage"], metadata["repairs"]) == (["reasoning_tokens"], [])
-    streamed = ask not in (STYLES["invoke"], STYLES["ainvoke"])
+    streamed = server.chats[-1]["stream"]
     assert ("time_to_first_token" in metadata) == streamed
     assert metadata["latency"] >= metadata.get("time_to_first_token", 0)
 

@@ -10,23 +10,29 @@ from itertools import groupby
 from gateway_providers.encoding import schemas
 from gateway_providers.request import Json, OutputFormat, PastCall, Tool, Turn
 
+# Small models follow this shape, and took a plainer description for something to explain.
 _INSTRUCTIONS = """\
-You can call these tools:
-{tools}
+# Tools
 
-To call one, write this and then stop. Its result comes in the next message.
+You have working tools. Their signatures are inside <tools></tools> XML tags:
+<tools>
+{tools}
+</tools>
+
+To call a tool, reply with a JSON object of its name and arguments inside \
+<tool_call></tool_call> XML tags:
 <tool_call>
-{{"name": "the tool's name", "arguments": {{"a parameter": "its value"}}}}
-</tool_call>
-If you need no tool, answer in plain text."""
+{{"name": <function-name>, "arguments": <args-json-object>}}
+</tool_call>"""
 
 
 def describe_tools(tools: Sequence[Tool]) -> str:
     """Return the instruction that offers the tools."""
-    lines = (
-        _json({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
+    functions = (
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         for tool in tools
     )
+    lines = (_json({"type": "function", "function": function}) for function in functions)
     return _INSTRUCTIONS.format(tools="\n".join(lines))
 
 
