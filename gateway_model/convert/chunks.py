@@ -87,7 +87,12 @@ def to_message(reply: Reply, metadata: dict[str, Any]) -> AIMessage:
             if call.arguments is not None
         ],
         invalid_tool_calls=[
-            invalid_tool_call(name=call.name, args=call.released + _spoiler(call.error), id=call.id)
+            invalid_tool_call(
+                name=call.name,
+                args=call.released + _spoiler(call.error),
+                id=call.id,
+                error=call.error,
+            )
             for call in reply.calls
             if call.arguments is None
         ],

@@ -70,6 +70,7 @@ def text_part(event):
     choice = (event.get("choices") or [{}])[0]
     part = event.get("message") or choice.get("delta") or {}
     only_text = {key for key, value in part.items() if value} - {"role"} == {"content"}
+    only_text = only_text and isinstance(part["content"], str)
     return part if only_text and not choice.get("finish_reason") else None
 
 
@@ -85,7 +86,7 @@ def by_character(events):
 
 
 def test_every_case_is_here():
-    assert len(CASES) >= 50
+    assert len(CASES) >= 72
 
 
 @pytest.mark.parametrize("path", PATHS)

@@ -14,6 +14,7 @@ T = TypeVar("T")
 Reading = Generator[None, None, T]
 Sink = Callable[[str], object]
 
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SPACES = re.compile(r"\s*")
 
 

@@ -72,6 +72,15 @@ def parse(text: str) -> Any:
     return value
 
 
+def is_json(text: str) -> bool:
+    """Tell whether the text is exactly one JSON value."""
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
+
+
 def read_string(cursor: Cursor, sink: Sink) -> Reading[bool]:
     """Decode the rest of a string into the sink. False at a bad escape or the end of the text."""
     while True:

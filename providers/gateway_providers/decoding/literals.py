@@ -5,13 +5,16 @@ Nothing is evaluated or judged here: what is no literal comes out as JSON that d
 
 import re
 import sys
+from dataclasses import dataclass
 
 from gateway_providers.decoding.cursor import Cursor, Reading, Sink
 from gateway_providers.decoding.json_text import encode, escape
+from gateway_providers.decoding.markers import GEMMA_QUOTE
 
 _PYTHON_QUOTES = ('"""', "'''", '"', "'")
-_VERBATIM_QUOTES = ('<|"|>', "<escape>")
-_TOKENS = (*_PYTHON_QUOTES, *_VERBATIM_QUOTES, *"{}[](),:=")
+_VERBATIM_QUOTES = (GEMMA_QUOTE, "<escape>")
+_QUOTES = (*_PYTHON_QUOTES, *_VERBATIM_QUOTES)
+_TOKENS = (*_QUOTES, *"{}[](),:=")
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPES = {"\n": "", **dict(zip("\\'\"abfnrtv", "\\'\"\a\b\f\n\r\t\v", strict=True))}
@@ -27,38 +30,76 @@ def translate(cursor: Cursor, write: Sink, opener: str, *, keywords: bool = Fals
 
     With `keywords`, the outermost brackets hold a call's `key=value` pairs.
     """
-    closers = [_CLOSERS[opener]]
-    write("{" if keywords else opener.replace("(", "["))
-    comma, previous = "", opener
-    has_comma = [keywords]
-    while closers:
+    brackets = _Brackets(write, opener, keywords=keywords)
+    while brackets.open:
         word = (yield from cursor.run(_WORD)).strip()
         token = yield from cursor.take(*_TOKENS)
-        closes = token in ("}", "]", ")")
-        if word or not closes:  # a trailing comma is dropped
-            write(comma)
-        comma = ""
-        write(encode(word) if word and token in (":", "=") else _CONSTANTS.get(word, word))
-        if closes:
-            # Round brackets about a single value make no tuple.
-            grouping = not has_comma.pop() and token == ")" and (word or previous != "(")
-            if token != closers.pop() or grouping:
-                return False
-            write("}" if keywords and not closers else token.replace(")", "]"))
-        elif token in _CLOSERS:
-            closers.append(_CLOSERS[token])
-            has_comma.append(False)
-            write(token.replace("(", "["))
-        elif token == ",":
-            if not word and previous in _CLOSERS:
-                return False
-            comma, has_comma[-1] = ", ", True
-        elif token in (":", "="):
-            write(": ")
-        elif not token or not (yield from _string(cursor, write, token)):
+        if not brackets.step(word, token):
             return False
-        previous = token
+        if token in _QUOTES and not (yield from _string(cursor, write, token)):
+            return False
     return True
+
+
+def translate_value(cursor: Cursor, write: Sink) -> Reading[bool]:
+    """Translate the dict or string that is next. False if there is none."""
+    opener = yield from cursor.take("{", *_QUOTES)
+    if opener == "{":
+        return (yield from translate(cursor, write, opener))
+    return bool(opener) and (yield from _string(cursor, write, opener))
+
+
+@dataclass(slots=True)
+class _Bracket:
+    closer: str
+    json_closer: str
+    has_comma: bool = False
+
+
+class _Brackets:
+    """Writes all that lies between strings."""
+
+    def __init__(self, write: Sink, opener: str, *, keywords: bool) -> None:
+        self.open: list[_Bracket] = []
+        self._write = write
+        self._previous = opener
+        if keywords:
+            self.open.append(_Bracket(_CLOSERS[opener], "}", has_comma=True))
+            write("{")
+        else:
+            self._push(opener)
+
+    def step(self, word: str, token: str) -> bool:
+        """Write a bare word, if any, and the token after it. False if they cannot stand there."""
+        previous, self._previous = self._previous, token
+        closes, is_empty = token in _CLOSERS.values(), not word and previous in _CLOSERS
+        if previous == "," and (word or not closes):  # a trailing comma is dropped
+            self._write(", ")
+        if token in (":", "="):
+            self._write(f"{encode(word) if word else ''}: ")
+            return True
+        self._write(_CONSTANTS.get(word, word))
+        if closes:
+            return self._pop(token, is_empty=is_empty)
+        if token == ",":
+            self.open[-1].has_comma = True
+            return not is_empty
+        if token in _CLOSERS:
+            self._push(token)
+        return bool(token)
+
+    def _push(self, opener: str) -> None:
+        json_opener = opener.replace("(", "[")
+        self.open.append(_Bracket(_CLOSERS[opener], _CLOSERS[json_opener]))
+        self._write(json_opener)
+
+    def _pop(self, closer: str, *, is_empty: bool) -> bool:
+        bracket = self.open.pop()
+        # Round brackets about a single value make no tuple.
+        if closer != bracket.closer or (closer == ")" and not (bracket.has_comma or is_empty)):
+            return False
+        self._write(bracket.json_closer)
+        return True
 
 
 def _string(cursor: Cursor, write: Sink, quote: str) -> Reading[bool]:

@@ -4,6 +4,8 @@ Reasoning has no outer whitespace. The answer is unchanged, but for the blank li
 and recovered calls leave behind.
 """
 
+from gateway_providers.decoding.cursor import SURROGATE
+from gateway_providers.decoding.expectations import Expectations
 from gateway_providers.reply import CallDelta, Delta, ReasoningDelta, TextDelta
 
 _TEXT, _REASONING = -1, -2  # beside these, a call's index names a kind of delta
@@ -12,16 +14,16 @@ _TEXT, _REASONING = -1, -2  # beside these, a call's index names a kind of delta
 class Output:
     """What has gone out, what is ready to, and the whitespace that waits for what follows."""
 
-    def __init__(self, *, recovers_calls: bool = False, expects_json: bool = False) -> None:
+    def __init__(self, expected: Expectations, *, recovers_calls: bool) -> None:
         self.repairs: set[str] = set()
         self.text: list[str] = []
         self.text_length = 0
         self.reasoning: list[str] = []
         self.reasoned = False
         """There was reasoning, if only an empty block."""
-        self.trims_start = False
+        self._follows_reasoning = expected.follows_reasoning
         self._recovers_calls = recovers_calls
-        self._may_withhold = expects_json
+        self._may_withhold = expected.json_answer
         self._withholding = False
         self._after_gap = False
         self._text_spaces: list[str] = []
@@ -60,7 +62,7 @@ class Output:
             # LM Studio files a constrained answer under reasoning.
             self._withholding = self._may_withhold and text.startswith(("{", "["))
         if body := text.rstrip():
-            piece = "".join(self._reasoning_spaces) + body
+            piece = "".join(self._reasoning_spaces) + _encodable(body)
             self._reasoning_spaces.clear()
             self.reasoning.append(piece)
             if not self._withholding:
@@ -120,13 +122,19 @@ class Output:
             self._after_gap = False
             indentation = "" if spaces == " " else spaces.rpartition("\n")[2]
             return "\n" + indentation if self.text else indentation
-        trims = (self.reasoned or self.trims_start) and not self.text
+        trims = (self.reasoned or self._follows_reasoning) and not self.text
         return spaces.rpartition("\n")[2] if trims else spaces
 
     def _say(self, text: str) -> None:
         if text:
             if not self.text:
                 self.release_reasoning()
+            text = _encodable(text)
             self.text.append(text)
             self.text_length += len(text)
             self.send(_TEXT, text)
+
+
+def _encodable(text: str) -> str:
+    """Pairs have been joined by now, so a surrogate is half a character."""
+    return text if text.isascii() else SURROGATE.sub("\ufffd", text)

@@ -5,6 +5,7 @@ combinators. Bounds, patterns and formats are left to the tool. What cannot be r
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -90,15 +91,25 @@ class Schema:
         self._fitted: dict[tuple[int, int], tuple[object, bool]] = {}
         self._coerced: dict[tuple[int, int], tuple[object, object]] = {}
         self._top = self._shapes(root)
+        self._nodes = [node for shape in self._top for node in shape.nodes]
 
     def kinds(self, key: str) -> frozenset[str]:
         """Return the JSON types that a top-level member may have: all, if it is unknown."""
         members = (member for shape in self._top for member in self._below(shape, key))
         return frozenset().union(*(member.kinds for member in members)) or _ALL_KINDS
 
-    def has_required(self, value: Json) -> bool:
-        """Tell whether an object has the members that the schema requires."""
-        return any(self._has_required(value, shape) for shape in self._top)
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The top-level members that are declared."""
+        return frozenset(key for node in self._nodes for key in _keyword(node, "properties", dict))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether members that are not declared are invited, or nothing is said of any."""
+        return not any("properties" in node for node in self._nodes) or any(
+            node.get("additionalProperties", False) is not False or "patternProperties" in node
+            for node in self._nodes
+        )
 
     def fits(self, value: object) -> bool:
         """Tell whether a value has the schema's structure."""
@@ -198,19 +209,18 @@ class Schema:
         kinds = {kind for shape in shapes for kind in shape.kinds}
         if _kind(value) not in kinds:
             value = _retyped(value, kinds)
-        attempts: list[object] = []
-        for shape in shapes:
-            if isinstance(value, dict) and "object" in shape.kinds:
-                attempts.append(
-                    {k: self._coerce(v, self._below(shape, k)) for k, v in value.items()}
-                )
-            elif isinstance(value, list) and "array" in shape.kinds:
-                attempts.append(
-                    [self._coerce(v, self._below(shape, i)) for i, v in enumerate(value)]
-                )
+        if not isinstance(value, dict | list):
+            return value
+        fitting = (shape for shape in shapes if _kind(value) in shape.kinds)
+        attempts = [self._convert_members(value, shape) for shape in fitting]
         if len(attempts) == 1:
             return attempts[0]
         return next((attempt for attempt in attempts if self._fits(attempt, shapes)), value)
+
+    def _convert_members(self, value: Json | list[Any], shape: _Shape) -> object:
+        if isinstance(value, dict):
+            return {key: self._coerce(each, self._below(shape, key)) for key, each in value.items()}
+        return [self._coerce(each, self._below(shape, at)) for at, each in enumerate(value)]
 
 
 _ANYTHING = [_Shape()]

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+from gateway_providers.decoding.limits import MAX_NAME_LENGTH
 from gateway_providers.request import Json, Tool
 
 # Harmony's tokens and namespace, and the position in a Kimi id.
 _DECORATION = re.compile(r"^(?:to=)?functions[./]|<\|.*|:\d+$", re.DOTALL)
+_NAMESPACE_END = re.compile(r"[:.]")
 _SEPARATORS = re.compile(r"[\W_]+")
 
 
@@ -37,11 +39,18 @@ class Toolbox:
         if written in self._parameters:
             return written
         name = _DECORATION.sub("", written.strip()).strip()
+        if len(name) > MAX_NAME_LENGTH:
+            return name
+        # Gemma 4 makes up namespaces, as in `harbour:mcp:get_tides`.
+        starts = (0, *(dot.end() for dot in _NAMESPACE_END.finditer(name)))
+        return next(filter(None, (self._bound(name[start:]) for start in starts)), name)
+
+    def _bound(self, name: str) -> str | None:
         if name in self._parameters:
             return name
         # LM Studio shows the model `get-Tides` as `get_tides`.
         matches = self._by_normalised_name.get(_normalised(name), ())
-        return matches[0] if name and len(matches) == 1 else name
+        return matches[0] if name and len(matches) == 1 else None
 
     def binds(self, written: str) -> bool:
         """Tell whether a name means a bound tool."""

@@ -3,12 +3,12 @@
 import json
 from dataclasses import replace
 
-from gateway_providers.decoding import Decoder
+from gateway_providers.decoding import Decoder, Expectations
 from gateway_providers.reply import CallDelta, CallFragment, Frame, ReasoningDelta, TextDelta
 from gateway_providers.request import Tool
 
 
-def tool(name, required=(), **properties):
+def tool(name, /, required=(), **properties):
     properties = {k: {"type": v} if isinstance(v, str) else v for k, v in properties.items()}
     return Tool(name, "", {"type": "object", "properties": properties, "required": list(required)})
 
@@ -24,7 +24,7 @@ TOOLS = (
 
 def decode(batches, *, abort=False, tools=TOOLS, **options):
     """Feed batches of frames; return the reply, having checked that its deltas add up to it."""
-    decoder = Decoder(tools=tools, **options)
+    decoder = Decoder(tools, Expectations(**options))
     groups = [decoder.feed(batch) for batch in batches]
     last, reply = decoder.abort() if abort else decoder.finish()
     for group in (*groups, last):

@@ -63,6 +63,43 @@ def deepseek(body):
     )
 
 
+def minicpm(name, arguments):
+    def spell(value):
+        needs_cdata = isinstance(value, str) and set(value) & set("<&\n")
+        return f"<![CDATA[{value}]]>" if needs_cdata else value
+
+    body = "".join(f'<param name="{k}">{spell(v)}</param>' for k, v in arguments.items())
+    return f'<function name="{name}">{body}</function>'
+
+
+def kimi_element(tag, body, **attributes):
+    written = "".join(f' {key}="{value}"' for key, value in attributes.items())
+    return f"<|open|>{tag}{written}<|sep|>{body}<|close|>{tag}<|sep|>"
+
+
+def kimi_k3(name, arguments):
+    kinds = {str: "string", bool: "boolean", dict: "object", list: "array", type(None): "null"}
+    body = "".join(
+        kimi_element("argument", untyped(value), key=key, type=kinds.get(type(value), "number"))
+        for key, value in arguments.items()
+    )
+    return kimi_element("call", body, tool=name, index=1)
+
+
+M3 = "]<]minimax[>["
+
+
+def elements(value):
+    if isinstance(value, dict | list):
+        members = value.items() if isinstance(value, dict) else (("item", v) for v in value)
+        return "".join(f"{M3}<{key}>{elements(v)}{M3}</{key}>" for key, v in members)
+    return untyped(value)
+
+
+def python_dict(name, arguments):
+    return repr({"name": name, "arguments": arguments})
+
+
 MARKED = {
     "hermes": each(lambda n, a: f"<tool_call>\n{as_object(n, a)}\n</tool_call>", "\n"),
     "hermes, name last": each(
@@ -120,8 +157,41 @@ MARKED = {
     "functiongemma": each(
         lambda n, a: f"<start_function_call>call:{n}{gemma(a, '<escape>')}<end_function_call>"
     ),
+    "granite 3": each(as_object, ", ", "<|tool_call|>[", "]"),
+    "phi 4": each(as_object, ", ", "<|tool_call|>[", "]<|/tool_call|>"),
+    "phi 4, functools": each(as_object, ", ", "functools[", "]"),
+    "cohere": each(
+        lambda n, a: dumps({"tool_call_id": "0", "tool_name": n, "parameters": a}),
+        ",\n    ",
+        "<|START_ACTION|>[\n    ",
+        "\n]<|END_ACTION|>",
+    ),
+    "nemotron": each(as_object, ", ", "<TOOLCALL>[", "]</TOOLCALL>"),
+    "nemotron mini": each(lambda n, a: f"<toolcall> {as_object(n, a)} </toolcall>", " "),
+    "olmo 3": each(python, "\n", "<function_calls>", "</function_calls>"),
+    "hunyuan": each(as_object, ", ", "<tool_calls>[", "]</tool_calls>"),
+    "minimax m1": each(as_object, "\n", "<tool_calls>\n", "\n</tool_calls>"),
+    "plural around singular": each(
+        lambda n, a: f"<tool_call>{as_object(n, a)}</tool_call>\n",
+        "",
+        "<tool_calls>\n",
+        "</tool_calls>",
+    ),
+    "apertus": each(lambda n, a: dumps({n: a}), ", ", "<|tools_prefix|>[", "]<|tools_suffix|>"),
+    "minicpm": each(minicpm, "\n"),
+    "minimax m3": each(
+        lambda n, a: f'{M3}<invoke name="{n}">{elements(a)}{M3}</invoke>\n',
+        "",
+        f"{M3}<tool_call>\n",
+        f"{M3}</tool_call>",
+    ),
+    "kimi k3": each(kimi_k3, "", "<|open|>tools<|sep|>", "<|close|>tools<|sep|>"),
+    "invoke": invoke("", "function_calls", typed=False),
+    "invoke, bare": lambda calls: invoke("", "x", typed=False)(calls)[4:-5],
+    "python dict": each(lambda n, a: f"<tool_call>\n{python_dict(n, a)}\n</tool_call>", "\n"),
 }
 UNMARKED = {
+    "python dict, bare": each(python_dict, "\n"),
     "json": each(as_object, "\n"),
     "json list": each(as_object, ", ", "[", "]"),
     "llama json": each(lambda n, a: dumps({"type": "function", "name": n, "parameters": a}), "; "),

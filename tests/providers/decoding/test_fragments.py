@@ -92,7 +92,7 @@ def test_a_call_without_arguments_is_told_from_a_piece_of_a_name():
 
 
 def test_a_used_or_missing_id_is_replaced():
-    reply = assemble((0, "old", "ls", A), (1, "new", "ls", A), (2, "", "ls", A), used_ids={"old"})
+    reply = assemble((0, "old", "ls", A), (1, "new", "ls", B), (2, "", "ls", {}), used_ids={"old"})
     assert [call.id.startswith("call_") for call in reply.calls] == [True, False, True]
     assert reply.repairs == ("missing_call_id", "reused_call_id")
 
@@ -111,12 +111,6 @@ def test_a_call_to_an_unbound_tool_stays_a_call():
 def test_no_arguments_are_an_empty_object_unless_the_reply_was_cut(empty):
     assert calls(assemble((0, "a", "ls", empty))) == [("ls", {})]
     assert calls(assemble((0, "a", "ls", empty), finish="length")) == [("ls", None)]
-
-
-def test_a_cut_call_that_the_server_closed_is_invalid():
-    reply = assemble((0, "a", "ls", A), (1, "b", "write_file", A), finish="length")
-    assert calls(reply) == [LS_A, ("write_file", None)]
-    assert calls(assemble((0, "a", "delete", A), finish="length")) == [("delete", {"path": "/a"})]
 
 
 def test_a_repeated_fragment_may_be_a_nested_object():

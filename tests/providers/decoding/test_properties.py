@@ -25,12 +25,15 @@ SAMPLES = [
     *(spell([("delete", {"path": "/a"}), ("save", {"count": 1})]) for spell in SPELLINGS.values()),
     *(spell([("unbound", {"a": "b"})]) for spell in SPELLINGS.values()),
     'analysisWhy.assistantcommentary to=functions.delete json{"path": "/a"}assistantfinalSo.',
+    'It says "so", as in: <tool_response>a</tool_response><|im_start|>user</s><|im_end|>',
+    "<answer>a\n</answer><|START_RESPONSE|>b<|END_RESPONSE|>```json\n{}\n```",
     "<think>a</think>[THINK]b[/THINK]<|channel>thought\nc<channel|>",
     "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b",
 ]
 TOKEN = re.compile(r"<[^<>]*>|\[[A-Z_/]+\]|\w+|.", re.DOTALL)
 TOKENS = sorted({token for sample in SAMPLES for token in TOKEN.findall(sample)})
 NOISE = ["`", "```", "~~~", "\n", "\n\n", " ", "\\", '"', "\\ud83d", "\ud83d", "\ude00", "é", "<"]
+NOISE += ["So ", "So. ", "So: ", ' "', " '", ", and", " is", "\n> "]
 
 tokens = st.sampled_from(NOISE) | st.sampled_from(TOKENS)
 cuts = st.lists(st.integers(0, 400), max_size=30)
@@ -57,7 +60,11 @@ options = st.fixed_dictionaries(
         "tools": st.sampled_from([TOOLS, TOOLS, TOOLS, ()]),
         "opens_reasoning": st.booleans(),
         "writes_channels": st.booleans(),
-        "expects_json": st.booleans(),
+        "json_answer": st.booleans(),
+        "answer_tag": st.sampled_from(["", "answer"]),
+        "call_required": st.booleans(),
+        "parallel_calls": st.booleans(),
+        "duplicate_calls": st.booleans(),
     }
 )
 finishes = st.sampled_from(["stop", "length", "content_filter"])
@@ -72,6 +79,19 @@ def damaged(draw):
     ):
         parts[at : at + count] = [new]
     return "".join(parts)[: draw(st.none() | st.integers(0, 200))]
+
+
+def expressible(spelling, written):
+    """MiniMax M3's nested values have no types, so only a schema could restore them."""
+
+    def as_strings(value):
+        if value and isinstance(value, dict):
+            return {key: as_strings(each) for key, each in value.items()}
+        return [*map(as_strings, value)] if value and isinstance(value, list) else str(value)
+
+    if spelling != "minimax m3":
+        return written
+    return {k: as_strings(v) if v and k in ("record", "items") else v for k, v in written.items()}
 
 
 def split(sequence, positions):
@@ -96,9 +116,7 @@ def test_any_split_gives_the_same_reply(text, reasoning, finish, options, positi
 def test_text_is_never_lost_without_a_repair(text, finish):
     reply = decode([[Frame(text, finish_reason=finish)]])
     if not reply.repairs:
-        assert reply.text == text.encode("utf-16", "surrogatepass").decode(
-            "utf-16", "surrogatepass"
-        )
+        assert reply.text == text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 @examples
@@ -112,15 +130,16 @@ def test_plain_text_is_unchanged(text, positions, opens_reasoning):
 @examples
 @given(st.sampled_from(sorted(SPELLINGS)), st.lists(arguments, min_size=1, max_size=2), cuts)
 def test_arguments_survive_every_syntax(spelling, written, positions):
-    expected = [("save", each) for each in written]
+    expected = [("save", expressible(spelling, each)) for each in written]
     text = SPELLINGS[spelling](expected)
-    reply = decode([[Frame(piece)] for piece in split(text, positions)])
+    reply = decode([[Frame(piece)] for piece in split(text, positions)], duplicate_calls=True)
     assert (reply.text, repr(calls(reply))) == ("", repr(expected))
 
 
 @examples
 @given(st.sampled_from(sorted(SPELLINGS)), arguments, st.integers(0), finishes)
 def test_a_cut_text_call_has_all_its_arguments_or_none(spelling, written, size, finish):
+    written = expressible(spelling, written)
     text = SPELLINGS[spelling]([("save", written)])
     reply = decode([[Frame(text[: size % len(text)], finish_reason=finish)]])
     assert all(call.arguments in (None, written) for call in reply.calls)

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway_providers.decoding import Decoder
+from gateway_providers.decoding import Decoder, Expectations
 from gateway_providers.reply import Frame, ReasoningDelta, TextDelta
 from tests.providers.decoding.replies import TOOLS, calls, decode, read
 from tests.providers.decoding.spellings import MARKED
@@ -125,7 +125,7 @@ def test_held_text_may_be_a_call():
 
 
 def test_a_reasoning_field_ends_the_holding():
-    decoder = Decoder(opens_reasoning=True)
+    decoder = Decoder(expected=Expectations(opens_reasoning=True))
     assert decoder.feed([Frame("So")]) == []
     assert decoder.feed([Frame(reasoning="Why")]) == [ReasoningDelta("Why"), TextDelta("So")]
     assert decoder.feed([Frame(".")]) == [TextDelta(".")]
@@ -166,18 +166,18 @@ def test_a_draft_in_reasoning_is_no_call(text, reasoning, options):
 
 
 def test_json_filed_under_reasoning_is_the_answer():
-    reply = read("", reasoning='\n{"a": 1}\n', expects_json=True)
+    reply = read("", reasoning='\n{"a": 1}\n', json_answer=True)
     assert (parts(reply), reply.repairs) == (("", '{"a": 1}'), ("answer_in_reasoning",))
-    call = read("", reasoning='{"name": "ls", "arguments": {}}', expects_json=True)
+    call = read("", reasoning='{"name": "ls", "arguments": {}}', json_answer=True)
     assert (parts(call), calls(call)) == (("", ""), [("ls", {})])
 
 
 @pytest.mark.parametrize(
     ("text", "reasoning", "options"),
     [
-        ("{}", '{"a": 1}', {"expects_json": True}),
-        ("", '{"a": 1} maybe', {"expects_json": True}),
-        ("", '{"a": 1}', {"expects_json": True, "finish": "length"}),
+        ("{}", '{"a": 1}', {"json_answer": True}),
+        ("", '{"a": 1} maybe', {"json_answer": True}),
+        ("", '{"a": 1}', {"json_answer": True, "finish": "length"}),
         ("", '{"a": 1}', {}),
     ],
 )
@@ -205,7 +205,7 @@ def test_a_character_split_between_frames_is_joined():
     ],
 )
 def test_reasoning_is_counted_as_it_arrives(options, frames):
-    decoder = Decoder(**options)
+    decoder = Decoder(expected=Expectations(**options))
     for frame in frames:
         decoder.feed([frame])
     assert decoder.reasoning_tokens == 50

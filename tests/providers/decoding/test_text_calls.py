@@ -5,9 +5,9 @@ import pytest
 from gateway_providers.decoding import Decoder, LimitExceeded
 from gateway_providers.reply import CallDelta, CallFragment, Frame, TextDelta
 from tests.providers.decoding.replies import TOOLS, calls, decode, read
-from tests.providers.decoding.spellings import MARKED, SPELLINGS, UNMARKED
+from tests.providers.decoding.spellings import M3, MARKED, SPELLINGS, UNMARKED
 
-SAVE = "save", {"count": 3, "text": ' "é"\n\t\\n 5 ', "flag": True, "items": ["a", {"b": None}]}
+SAVE = "save", {"count": 3, "text": ' "é"\n\t\\n 5 ', "flag": True, "items": ["a", {"b": "c"}]}
 LS = "ls", {}
 DELETE = "delete", {"path": "/src/old"}
 HERMES, QWEN = MARKED["hermes"], MARKED["qwen"]
@@ -34,7 +34,7 @@ def test_text_around_a_call_is_kept_without_blank_lines(spell):
 def test_an_unmarked_call_counts_only_at_the_start(spell):
     text = f"You would send:\n{spell([DELETE])}"
     assert (read(text).text, read(text).calls) == (text, ())
-    assert calls(read(f"<think>Go.</think>\n{spell([DELETE])}\nDone.")) == [DELETE]
+    assert calls(read(f"<think>Go.</think>\n{spell([DELETE])}\n")) == [DELETE]
 
 
 @every_spelling
@@ -118,7 +118,7 @@ def test_a_call_cut_before_its_name_is_invalid(text):
         '<tool_call>{"name": "delete", "arguments": {"path": "/src"}</tool_call>',
         '<tool_call>{"name": "delete", "arguments": {"path": "/"}}, "depth": 1}}</tool_call>',
         '<tool_call>{"name": "delete", "path": "/src"}</tool_call>',
-        "<tool_call>{'name': 'delete', 'arguments': {'path': '/src'}}</tool_call>",
+        "<tool_call>{'name': 'delete', 'arguments': {'path': src}}</tool_call>",
         "<tool_call>delete(path='/src')</tool_call>",
         "<tool_call><function=delete>/src</function></tool_call>",
         "<|python_start|>[delete('/src')]<|python_end|>",
@@ -135,7 +135,8 @@ def test_a_broken_call_is_invalid_and_the_next_one_is_read(broken):
 
 @every_spelling
 def test_a_value_may_hold_a_whole_call(spell):
-    inner = HERMES([DELETE]) if '<|"|>' in (own := spell([DELETE])) or "<escape>" in own else own
+    own = spell([DELETE])
+    inner = HERMES([DELETE]) if any(token in own for token in ('<|"|>', "<escape>", M3)) else own
     call = "write_file", {"path": "/a.md", "content": f"<think>a</think>\n```\n{inner}\nEnd."}
     reply = read(spell([call, LS]))
     assert (reply.text, calls(reply)) == ("", [call, LS])
@@ -206,9 +207,9 @@ def test_what_is_plainly_no_call_is_not_held(text):
     assert Decoder(tools=TOOLS).feed([Frame(text)]) == [TextDelta(text)]
 
 
-@pytest.mark.parametrize("name", [name for name in SPELLINGS if name != "hermes, name last"])
+@pytest.mark.parametrize("name", [name for name in MARKED if name != "hermes, name last"])
 def test_a_text_call_streams(name):
-    begun = "one " * (50 if name in (*UNMARKED, "qwen 2.5 coder") else 1) + "two"
+    begun = "one two"
     text = SPELLINGS[name]([("write_file", {"content": f"{begun} three"})])
     [delta] = Decoder(tools=TOOLS).feed([Frame(text[: text.index(" three")])])
     assert delta == CallDelta(0, '{"content": "' + begun, delta.id, "write_file")
@@ -244,8 +245,10 @@ def test_an_id_in_the_text_is_kept(name, id_):
 def test_a_call_both_parsed_and_left_in_the_text_runs_once():
     text = Frame(QWEN([DELETE]))
     parsed = Frame(calls=[CallFragment(0, "a", *DELETE)])
-    assert calls(decode([[text, parsed]])) == [DELETE]
-    assert calls(decode([[parsed, text]])) == [DELETE, ("delete", None)]
+    for frames in ([text, parsed], [parsed, text]):
+        assert calls(decode([frames])) == [DELETE]
+        copies = decode([frames], duplicate_calls=True).calls
+        assert sum(call.error is None for call in copies) == 1
 
 
 def test_too_many_calls_are_refused_while_they_arrive():

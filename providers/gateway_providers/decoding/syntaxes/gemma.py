@@ -1,17 +1,15 @@
-"""Gemma 4's `<|tool_call>call:f{key:<|"|>value<|"|>}<tool_call|>`, and FunctionGemma's spelling."""
+"""Gemma 4's `call:f{key:<|"|>value<|"|>}`, and FunctionGemma's spelling of it."""
 
 from gateway_providers.decoding.cursor import Reading
 from gateway_providers.decoding.literals import translate
-from gateway_providers.decoding.scan import Scan, Syntax
+from gateway_providers.decoding.scan import Body, Scan
 
-_CLOSERS = {"<|tool_call>": "<tool_call|>", "<start_function_call>": "<end_function_call>"}
+_START = "call:"
 
 
-def _read(scan: Scan, opener: str) -> Reading[None]:
+def _read(scan: Scan, closers: tuple[str, ...]) -> Reading[None]:
     cursor = scan.cursor
-    yield from cursor.spaces()
-    if not (yield from cursor.take("call:")):
-        return
+    cursor.skip(_START)
     name = yield from scan.name()
     bracket = yield from cursor.take("{", "(")
     if not bracket:
@@ -20,7 +18,7 @@ def _read(scan: Scan, opener: str) -> Reading[None]:
     scan.begin(name, translated=True)
     if not (yield from translate(cursor, scan.write, bracket, keywords=True)):
         scan.fail()
-    yield from scan.close(_CLOSERS[opener])
+    yield from scan.close(*closers)
 
 
-SYNTAX = Syntax("gemma", tuple(_CLOSERS), _read)
+CALL = Body((_START,), _read)

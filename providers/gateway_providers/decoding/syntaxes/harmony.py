@@ -4,8 +4,9 @@ import re
 from string import ascii_uppercase
 
 from gateway_providers.decoding.cursor import Cursor, Reading
-from gateway_providers.decoding.scan import Scan, Syntax
+from gateway_providers.decoding.scan import Body, Scan, Syntax
 
+STARTS = ("<|channel|>", "<|start|>")
 ENDS = ("<|end|>", "<|return|>", "<|call|>")
 RECIPIENT = "to=functions."
 """How a reply starts if the recipient comes before the channel."""
@@ -33,8 +34,9 @@ def header(cursor: Cursor) -> Reading[str]:
     return cursor.look(_HEADER, _HEADER_BEGUN)
 
 
-def _read(scan: Scan, opener: str) -> Reading[None]:
+def _read(scan: Scan, closers: tuple[str, ...]) -> Reading[None]:
     cursor = scan.cursor
+    opener = yield from cursor.take(*STARTS, RECIPIENT)
     text = cursor.skip((yield from header(cursor)))
     recipient = _NAME.search(opener + (cursor.rest() if cursor.starved else text))
     if not recipient:
@@ -48,7 +50,7 @@ def _read(scan: Scan, opener: str) -> Reading[None]:
         yield from scan.close(*ENDS)
 
 
-def _read_stripped(scan: Scan, opener: str) -> Reading[None]:
+def _read_stripped(scan: Scan, closers: tuple[str, ...]) -> Reading[None]:
     cursor = scan.cursor
     name = yield from scan.name()
     if not scan.toolbox.binds(name):
@@ -63,5 +65,8 @@ def _read_stripped(scan: Scan, opener: str) -> Reading[None]:
         scan.begin_if_named(name)
 
 
-SYNTAX = Syntax("harmony", ("<|channel|>", "<|start|>"), _read)
-STRIPPED = Syntax("harmony", (STRIPPED_RECIPIENT,), _read_stripped)
+MESSAGE = Body(STARTS, _read)
+
+# These count only in a reply that is known to be in channels.
+IN_CHANNELS = Syntax("harmony", "", Body((*STARTS, RECIPIENT), _read))
+STRIPPED = Syntax("harmony", STRIPPED_RECIPIENT, Body((), _read_stripped))

@@ -1,33 +1,31 @@
-"""Calls as a name and JSON between special tokens: DeepSeek V3, R1 and V3.1, and Kimi K2."""
+"""Calls as a name and JSON between special tokens: DeepSeek V3 to V3.1, Kimi K2 and Mistral."""
 
 from dataclasses import dataclass
 
 from gateway_providers.decoding.cursor import Reading
-from gateway_providers.decoding.scan import Scan, Syntax
+from gateway_providers.decoding.scan import Body, Scan
 
 
 @dataclass(frozen=True, slots=True)
 class _Tokens:
-    sections: tuple[str, ...]
-    section_ends: tuple[str, ...]
     call: str
     separator: str
     call_end: str
     name_is_id: bool = False
 
-    def read(self, scan: Scan, opener: str) -> Reading[None]:
-        cursor = scan.cursor
-        while True:
-            yield from cursor.spaces()
-            if opener != self.call and not (yield from cursor.take(self.call)):
-                break
-            opener = ""
-            if not (yield from self._read_call(scan)):
-                return
-        if not scan.is_undecided():
-            yield from scan.close_group(*self.section_ends)
+    def body(self) -> Body:
+        return Body((self.call,), self._read)
 
-    def _read_call(self, scan: Scan) -> Reading[bool]:
+    def _read(self, scan: Scan, closers: tuple[str, ...]) -> Reading[None]:
+        while (yield from scan.cursor.take(self.call)):
+            if not (yield from self._begin(scan)):
+                return
+            yield from self._read_arguments(scan)
+            yield from scan.cursor.spaces()
+        if not scan.is_undecided():
+            yield from scan.close_group(*closers)
+
+    def _begin(self, scan: Scan) -> Reading[bool]:
         cursor = scan.cursor
         yield from cursor.spaces()
         name = yield from scan.name()
@@ -42,6 +40,10 @@ class _Tokens:
             if cursor.starved:
                 return False
         scan.begin(name, name if self.name_is_id and ":" in name else None)
+        return True
+
+    def _read_arguments(self, scan: Scan) -> Reading[None]:
+        cursor = scan.cursor
         yield from cursor.spaces()
         fenced = yield from cursor.take("```json", "```")
         if (yield from cursor.sees(self.call_end)):
@@ -49,25 +51,25 @@ class _Tokens:
         elif (yield from scan.json_arguments()) and fenced:
             yield from scan.close_group("```")
         yield from scan.close(self.call_end)
-        return True
-
-    def syntax(self, name: str) -> Syntax:
-        return Syntax(name, (*self.sections, self.call), self.read)
 
 
-DEEPSEEK = _Tokens(
-    ("<｜tool▁calls▁begin｜>",),
-    ("<｜tool▁calls▁end｜>",),
-    "<｜tool▁call▁begin｜>",
-    "<｜tool▁sep｜>",
-    "<｜tool▁call▁end｜>",
-).syntax("deepseek")
+def _read_mistral(scan: Scan, closers: tuple[str, ...]) -> Reading[None]:
+    cursor = scan.cursor
+    name, call_id = (yield from scan.name()), None
+    if (yield from cursor.take("[CALL_ID]")):
+        call_id = yield from scan.name()
+    if (yield from cursor.take("[ARGS]")) or (yield from cursor.sees("{")):
+        scan.begin(name, call_id)
+        yield from scan.json_arguments()
+        if (yield from cursor.sees(*'}],"')):
+            scan.fail()
+        scan.commit()
+    else:
+        scan.begin_if_named(name)
 
+
+DEEPSEEK = _Tokens("<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>").body()
 KIMI = _Tokens(
-    ("<|tool_calls_section_begin|>", "<|tool_call_section_begin|>"),
-    ("<|tool_calls_section_end|>", "<|tool_call_section_end|>"),
-    "<|tool_call_begin|>",
-    "<|tool_call_argument_begin|>",
-    "<|tool_call_end|>",
-    name_is_id=True,
-).syntax("kimi")
+    "<|tool_call_begin|>", "<|tool_call_argument_begin|>", "<|tool_call_end|>", name_is_id=True
+).body()
+MISTRAL = Body((), _read_mistral)

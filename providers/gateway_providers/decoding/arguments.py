@@ -1,0 +1,91 @@
+"""From the JSON text of a call's arguments to the object that the model meant."""
+
+import re
+from typing import Any
+
+from gateway_providers.decoding import json_text
+from gateway_providers.decoding.cursor import join_surrogates
+from gateway_providers.decoding.markers import GEMMA_QUOTE
+from gateway_providers.decoding.schema import Schema
+from gateway_providers.request import Json
+
+_ENVELOPES = frozenset(("arguments", "parameters", "args", "params", "kwargs", "input", "function"))
+_LABELS = frozenset(("name", "type", "id"))
+_QUOTE = re.escape(GEMMA_QUOTE)
+_QUOTE_BETWEEN_VALUES = re.compile(rf"{_QUOTE} ?[,}}\]]|[:,\[] ?{_QUOTE}")
+
+
+class MergedValues(ValueError):
+    """A server's parser has run several values together."""
+
+
+def parse_arguments(text: str, repairs: set[str]) -> Json:
+    """Return the one object that the text stands for, or raise `ValueError`."""
+    values = json_text.parse_values(join_surrogates(text))
+    if len(values) == 1 and isinstance(values[0], str):
+        repairs.add("double_encoded_arguments")
+        values = json_text.parse_values(values[0])
+    if values in ([], [None]):
+        repairs.add("empty_arguments")
+        return {}
+    if len(values) > 1:
+        repairs.add("resent_arguments")
+    whole: Json = {}
+    for value in values:
+        # An object that is sent again may have gained members.
+        if not isinstance(value, dict) or (value and not whole.items() <= value.items()):
+            raise ValueError("not one object")
+        whole = value or whole
+    return whole
+
+
+def as_object(text: str) -> Json | None:
+    """Return the one object that the text stands for, if there is one."""
+    try:
+        return parse_arguments(text, set())
+    except ValueError:
+        return None
+
+
+def may_vanish(key: str, schema: Schema) -> bool:
+    """Tell whether a repair might take this key out of the arguments."""
+    is_wrapping = (key in _ENVELOPES or key in _LABELS) and key not in schema.names
+    return is_wrapping or GEMMA_QUOTE in key
+
+
+def unwrap(arguments: Json, tool: str, schema: Schema) -> Json:
+    """Take arguments out of an envelope, such as `{"arguments": {...}}`, that is not declared."""
+    keys = [key for key, value in arguments.items() if not _is_label(key, value, tool, schema)]
+    if len(keys) != 1 or keys[0] in schema.names or not (keys[0] in _ENVELOPES or keys[0] == tool):
+        return arguments
+    inner = arguments[keys[0]]
+    if isinstance(inner, str):
+        inner = as_object(inner)
+    if not isinstance(inner, dict):
+        return arguments
+    inner = unwrap(inner, tool, schema)
+    return arguments if schema.is_open and schema.names.isdisjoint(inner) else inner
+
+
+def _is_label(key: str, value: object, tool: str, schema: Schema) -> bool:
+    return value == tool if key == "name" else key in _LABELS and key not in schema.names
+
+
+def strip_gemma_quotes(value: Any, *, is_gemma: bool) -> Any:
+    """Remove the string delimiter that parsers of Gemma 4's calls leave at the ends of values.
+
+    Seen in SGLang: https://github.com/sgl-project/sglang/pull/39240
+    """
+    if isinstance(value, list):
+        return [strip_gemma_quotes(each, is_gemma=is_gemma) for each in value]
+    if isinstance(value, dict):
+        return {
+            key.replace(GEMMA_QUOTE, ""): strip_gemma_quotes(each, is_gemma=is_gemma)
+            for key, each in value.items()
+        }
+    if not isinstance(value, str) or (value == GEMMA_QUOTE and not is_gemma):
+        return value
+    bare = value.removeprefix(GEMMA_QUOTE).removesuffix(GEMMA_QUOTE)
+    if is_gemma and _QUOTE_BETWEEN_VALUES.search(bare):
+        raise MergedValues
+    return value if GEMMA_QUOTE in bare else bare
