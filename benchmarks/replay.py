@@ -13,6 +13,7 @@ Every event is its own HTTP chunk, as on the real servers. Use it through `servi
 
 import asyncio
 import json
+import random
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -25,8 +26,10 @@ WINDOW = 262_144
 Event = dict[str, Any]
 
 
+@cache
 def words(count: int) -> list[str]:
-    return [WORDS[i % len(WORDS)] for i in range(count)]
+    # Not in a cycle, which would be stopped as a runaway.
+    return [WORDS[0], *random.Random(0).choices(WORDS, k=count - 1)][:count]
 
 
 def pieces_of(text: str) -> list[str]:

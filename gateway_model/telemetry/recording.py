@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gateway_model.errors import redact
+from gateway_model.errors.redaction import redact
 from gateway_model.transport.incoming import Incoming
 
 RECORD_VARIABLE = "LOCAL_GATEWAY_RECORD"

@@ -25,15 +25,13 @@ _LONGEST_HEADER = 100 * 1024
 class AiohttpTransport(httpx.AsyncBaseTransport):
     """Sends on the running loop's session. Callers keep every time limit but connect."""
 
-    def __init__(self, tls: ssl.SSLContext | None, proxy: httpx.Proxy | None) -> None:
-        user, password = (proxy and proxy.auth) or (None, None)
-        self._tls = tls
-        self._proxy = URL(str(proxy.url)).with_user(user).with_password(password) if proxy else None
+    def __init__(self, tls: ssl.SSLContext | None, proxy: str | None) -> None:
+        self._tls, self._proxy = tls, proxy
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        loop = asyncio.get_running_loop()
-        if (owner := _sessions.get(id(loop))) is None:
-            owner = _sessions[id(loop)] = _LoopSession(loop)
+        key = (os.getpid(), id(asyncio.get_running_loop()))
+        if (owner := _sessions.get(key)) is None:
+            owner = _sessions[key] = _LoopSession(key)
             await anext(owner.lifetime)
         try:
             reply = await owner.session.request(
@@ -51,8 +49,8 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         except aiohttp.ClientError as error:
             raise httpx.ReadError(_describe(error)) from None
         # From `headers`, as a reply that vcrpy plays back has no `raw_headers`.
-        headers = [(n, v.encode(errors="surrogateescape")) for n, v in reply.headers.items()]
-        return httpx.Response(reply.status, headers=headers, stream=_Body(reply))  # type: ignore[arg-type]
+        headers = [(n.encode(), v.encode(errors="replace")) for n, v in reply.headers.items()]
+        return httpx.Response(reply.status, headers=headers, stream=_Body(reply))
 
 
 class _Body(httpx.AsyncByteStream):
@@ -83,8 +81,8 @@ def _describe(error: aiohttp.ClientError) -> str:
 class _LoopSession:
     """One event loop's connections, closed with it."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.loop = loop
+    def __init__(self, key: tuple[int, int]) -> None:
+        self._key, self._loop = key, asyncio.get_running_loop()
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_IDLE_FOR),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -93,41 +91,31 @@ class _LoopSession:
         )
         self.lifetime = self._close_at_shutdown()
         # Only this timer keeps the session alive, so a loop dropped unclosed can be collected.
-        loop.call_later(math.inf, self.close)
+        self._loop.call_later(math.inf, self.close)
 
     async def _close_at_shutdown(self) -> AsyncGenerator[None]:
         """A loop closes its unfinished async generators as it shuts down: its only such hook."""
         try:
             yield
         finally:
-            _sessions.pop(id(self.loop), None)
+            _sessions.pop(self._key, None)
             await self.session.close()
 
-    def close(self) -> None:
+    def close(self, at_exit: bool = False) -> None:
         """For a loop that had no shutdown. Once it is closed, aiohttp has nothing to wait for."""
-        if self.loop.is_closed():
+        # A forked child would take the parent's sockets out of the selector that both share.
+        if self._key[0] == os.getpid() and self._loop.is_closed():
             list(self.lifetime.aclose().__await__())
+        elif self._key[0] == os.getpid() and at_exit and not self._loop.is_running():
+            self._loop.run_until_complete(self.lifetime.aclose())
 
     __del__ = close
 
 
-_sessions: weakref.WeakValueDictionary[int, _LoopSession] = weakref.WeakValueDictionary()
-_inherited: list[_LoopSession] = []
+_sessions = weakref.WeakValueDictionary[tuple[int, int], _LoopSession]()
 
 
 @atexit.register
 def _close_all() -> None:
     for owner in list(_sessions.values()):
-        owner.close()
-        if not (owner.loop.is_closed() or owner.loop.is_running()):
-            owner.loop.run_until_complete(owner.lifetime.aclose())
-
-
-def _disown_after_fork() -> None:
-    # Closing them here would take the parent's sockets out of the selector that both share.
-    _inherited.extend(_sessions.values())
-    _sessions.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_after_fork)
+        owner.close(at_exit=True)

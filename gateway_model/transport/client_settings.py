@@ -45,8 +45,7 @@ class ClientSettings:
         if not address.named:
             return {}
         headers = {}
-        if address.query:
-            self._sent.update(value for _, value in parse_qsl(address.query))
+        self._sent.update(value for _, value in parse_qsl(address.query))
         if address.credentials:
             token = base64.b64encode(":".join(address.credentials).encode()).decode()
             self._sent.update((token, address.credentials[1] or address.credentials[0]))
@@ -56,8 +55,7 @@ class ClientSettings:
             headers["authorization"] = f"Bearer {token}"
         for name, value in self.headers.items():
             headers[header_name(name)] = _header_value(f"the header {name}", value)
-        if self.headers:
-            self.note_sent(headers)
+        self.note_sent(headers)
         return headers
 
     def note_sent(self, headers: Mapping[str, str]) -> None:
@@ -83,9 +81,6 @@ def _header_value(label: str, value: str | SecretStr) -> str:
     """Return a value that stays one header, without the line end that a key file leaves."""
     text = (value.get_secret_value() if isinstance(value, SecretStr) else str(value)).strip()
     if not (text.isascii() and text.isprintable()):
-        raise Failure(
-            "invalid_request",
-            f"{label} holds a line break or another character that a header cannot carry",
-            advice="Use printable ASCII; percent-encode other text.",
-        )
+        cause = f"{label} holds a line break or another character that a header cannot carry"
+        raise Failure("invalid_request", cause, advice="Percent-encode all but printable ASCII.")
     return text

@@ -12,7 +12,8 @@ MAX_VALUES = 2_000_000
 """Parsed, a tiny JSON value takes up to fifty times the memory of its text."""
 
 _UNCOUNTED_BYTES = 512 * 1024
-_EVENT_FIELD = re.compile(rb"[a-z]*:")
+_BOM_OR_SPACE = b"\xef\xbb\xbf \t\r\n"
+_EVENT_FIELD = re.compile(rb"[a-z]{0,32}:")
 _NEXT_OBJECT = re.compile(rb"}[\r\n]{1,6}{")
 """No single JSON document holds this."""
 
@@ -20,10 +21,8 @@ _NEXT_OBJECT = re.compile(rb"}[\r\n]{1,6}{")
 class FrameGauge:
     """Refuses one event, or one unstreamed body, as soon as it grows past a limit."""
 
-    __slots__ = ("_size", "_values")
-
-    def __init__(self) -> None:
-        self._size = self._values = 0
+    def __init__(self, size: int = 0) -> None:
+        self._size, self._values = size, 0
 
     def add(self, data: bytes) -> None:
         """Count more of it. A frame of usual size is never scanned."""
@@ -35,10 +34,6 @@ class FrameGauge:
         self._values += sum(map(data.count, b",[{\n"))
         if self._values > MAX_VALUES:
             raise too_many_values()
-
-    def restart(self, size: int) -> None:
-        """Go on to the next frame, of which this much has arrived."""
-        self._size, self._values = size, 0
 
 
 def too_many_values() -> Failure:
@@ -52,26 +47,16 @@ class Framer:
     It splits at line feeds only: servers leave U+2028 and U+0085 unescaped inside JSON.
     """
 
-    def __init__(
-        self,
-        content_type: str = "",
-        error_fields: tuple[str, ...] = (),
-        *,
-        events: bool | None = None,
-    ) -> None:
+    def __init__(self, content_type: str, error_fields: tuple[str, ...] = ()) -> None:
         """`error_fields` start the lines in which a server reports a failure among its events."""
-        if events is not None:
-            content_type, error_fields = "event-stream" if events else "ndjson", ("error:",)
         label = content_type.lower()
         self._says_lines = "ndjson" in label or "jsonl" in label
         self.labelled_stream = self._says_lines or "event-stream" in label
         self._error_fields = error_fields
         self._decode = sse_decoder().decode
-        self._unfinished = bytearray()
-        self._gauge = FrameGauge()
-        self._is_stream = False
-        self.sends_done = bool(events)
-        """These are events, so more may follow the finish reason: usage, and then `[DONE]`."""
+        self._unfinished, self._gauge = bytearray(), FrameGauge()
+        self._is_stream = self.sends_done = False
+        """With events, more may follow the finish reason: usage, and then `[DONE]`."""
         self.error: str | None = None
         """An error that the server sent outside `data:`. Nothing after it is read."""
 
@@ -79,7 +64,7 @@ class Framer:
         """Return the payloads that these bytes complete."""
         self._gauge.add(data)
         fresh = len(self._unfinished)
-        self._unfinished += data
+        self._unfinished += data if fresh or self._is_stream else data.lstrip(_BOM_OR_SPACE)
         if not self._is_stream:
             self._is_stream, fresh = self._recognise(fresh), 0
         if not self._is_stream or (end := self._unfinished.rfind(b"\n", fresh) + 1) == 0:
@@ -87,29 +72,27 @@ class Framer:
         payloads = self._split(self._unfinished[:end].decode())
         del self._unfinished[:end]
         if payloads:
-            self._gauge.restart(len(self._unfinished))
+            self._gauge = FrameGauge(len(self._unfinished))
         return payloads
 
     def document(self) -> bytes | None:
         """At the end of the body, return it all if it was no stream."""
-        is_stream = self._is_stream or (self.labelled_stream and not self._unfinished.strip())
-        return None if is_stream else bytes(self._unfinished)
+        # A stream may be cut before it can be recognised.
+        is_cut = self.labelled_stream and b"data:".startswith(self._unfinished)
+        return None if self._is_stream or is_cut else bytes(self._unfinished)
 
     def finish(self) -> list[str]:
         """Return a last payload that had no line end. It may have been cut."""
         return self._split(self._unfinished.decode(errors="replace") + "\n\n")
 
     def _recognise(self, fresh: int) -> bool:
-        start = bytes(self._unfinished[:256]).lstrip(b"\xef\xbb\xbf \t\r\n")
-        if start.startswith(b"{"):
-            return self._says_lines or bool(
-                _NEXT_OBJECT.search(self._unfinished, max(fresh - 8, 0))
-            )
-        self.sends_done = bool(_EVENT_FIELD.match(start))
+        if self._unfinished.startswith(b"{"):
+            return self._says_lines or bool(_NEXT_OBJECT.search(self._unfinished, fresh - 8))
+        self.sends_done = bool(_EVENT_FIELD.match(self._unfinished))
         return self.sends_done
 
     def _split(self, text: str) -> list[str]:
-        lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")[:-1]
+        lines = text.replace("\r\n", "\n").split("\n")[:-1]
         if not self.sends_done:
             return [line for line in lines if line and not line.isspace()]
         payloads = []

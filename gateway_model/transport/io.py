@@ -16,7 +16,7 @@ from gateway_model.transport import clients
 from gateway_model.transport.client_settings import ClientSettings, KeySource
 from gateway_model.transport.incoming import Incoming
 from gateway_model.transport.outgoing import Outgoing
-from gateway_model.transport.readers import AsyncIncoming, BlockingIncoming, as_httpx_errors
+from gateway_model.transport.readers import AsyncIncoming, BlockingIncoming
 from gateway_providers.address import Address
 from gateway_providers.failures import Failure
 
@@ -27,12 +27,10 @@ class BlockingIo:
     """Blocks the calling thread."""
 
     async def send(self, settings: ClientSettings, outgoing: Outgoing) -> Incoming:
-        """Send a request. Redirects are never followed."""
         client = settings.client or clients.blocking_client(outgoing.address, settings.ca_bundle)
-        request = outgoing.build(client, outgoing.remaining())
-        with as_httpx_errors():
-            response = client.send(request, stream=True, follow_redirects=False)
-        return BlockingIncoming(settings, outgoing, client, response)
+        with clients.as_httpx_errors():
+            response = outgoing.send(client, outgoing.remaining(), is_users=bool(settings.client))
+        return BlockingIncoming(settings, outgoing, response)
 
     async def fetch_key(self, source: KeySource) -> str | SecretStr:
         key = source()
@@ -40,11 +38,9 @@ class BlockingIo:
             return key
         if inspect.iscoroutine(key):
             key.close()
-        raise Failure(
-            "invalid_request",
-            "api_key is an async function, and this call is not async",
-            advice="Use ainvoke or astream, or pass a plain function.",
-        )
+        cause = "api_key is an async function, and this call is not async"
+        advice = "Use ainvoke or astream, or pass a plain function."
+        raise Failure("invalid_request", cause, advice=advice)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
@@ -61,11 +57,10 @@ class AsyncIo:
         address, ca_bundle = outgoing.address, settings.ca_bundle
         client = settings.async_client or await clients.async_client(address, ca_bundle)
         # Deadlines are kept here: a read timeout would cost a new timer for every frame.
-        request = outgoing.build(client, None)
-        with as_httpx_errors():
+        with clients.as_httpx_errors():
             async with asyncio.timeout(outgoing.remaining()):
-                response = await client.send(request, stream=True, follow_redirects=False)
-        return AsyncIncoming(settings, outgoing, client, response)
+                response = await outgoing.send(client, None, is_users=bool(settings.async_client))
+        return AsyncIncoming(settings, outgoing, response)
 
     async def fetch_key(self, source: KeySource) -> str | SecretStr:
         key = await asyncio.to_thread(source)

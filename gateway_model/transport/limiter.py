@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections import deque
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 
 from gateway_model.transport.io import ASYNC, Io
@@ -15,12 +16,8 @@ class Limiter:
     """Lets `slots` holders in at a time."""
 
     def __init__(self, slots: int) -> None:
-        self._slots = slots
-        self._reset()
-        _all.add(self)
-
-    def _reset(self) -> None:
-        self._free = self._slots
+        self._slots = self._free = slots
+        self._process = os.getpid()
         # Reentrant, since the collector may release an abandoned stream's slot at any point.
         self._lock = threading.RLock()
         self._loops: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
@@ -35,10 +32,15 @@ class Limiter:
         A blocking call on a loop whose tasks use these slots goes over the limit: while it waited,
         they could never give one back.
         """
+        if self._process != os.getpid():
+            Limiter.__init__(self, self._slots)
+        loop = None
+        with suppress(RuntimeError):
+            loop = asyncio.get_running_loop()
         with self._lock:
-            if io is ASYNC:
-                self._loops.add(asyncio.get_running_loop())
-            if self._free > 0 or (io is not ASYNC and _running_loop() in self._loops):
+            if loop and io is ASYNC:
+                self._loops.add(loop)
+            if self._free > 0 or (io is not ASYNC and loop in self._loops):
                 self._free -= 1
                 return
             turn: Future[None] = Future()
@@ -53,10 +55,11 @@ class Limiter:
             raise
 
     def release(self) -> None:
-        """Give a slot to whoever has waited longest."""
-        with self._lock:
-            self._free += 1
-            self._hand_over()
+        """Give a slot to whoever has waited longest. After a fork, the holders are the parent's."""
+        if self._process == os.getpid():
+            with self._lock:
+                self._free += 1
+                self._hand_over()
 
     def _hand_over(self) -> None:
         while self._free > 0 and self._queue:
@@ -68,27 +71,7 @@ class Limiter:
                 self._free += 1
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
-
-
 @cache
 def limiter_for(server: str, slots: int) -> Limiter:
     """Return the limiter that every model with this limit on this server shares."""
     return Limiter(slots)
-
-
-_all: weakref.WeakSet[Limiter] = weakref.WeakSet()
-
-
-def _free_all_after_fork() -> None:
-    # The holders were threads of the parent, and will never release anything here.
-    for limiter in _all:
-        limiter._reset()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_all_after_fork)

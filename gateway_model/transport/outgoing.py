@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from time import monotonic
 from typing import Any
+
+import httpx
+import httpx2
 
 from gateway_model._private import keep_query_out_of_httpx_logs
 from gateway_providers.address import Address
@@ -14,6 +18,7 @@ KEEP_IDLE_FOR = 4.0
 _CONNECT_TIMEOUT = 10.0
 _USUAL_HEADERS = {"accept-encoding": "identity", "user-agent": "langchain-local-gateway"}
 _JSON_HEADERS = {**_USUAL_HEADERS, "content-type": "application/json"}
+_parse_url = lru_cache(maxsize=256)(lambda kind, url: kind(url))
 
 
 @dataclass(slots=True, repr=False)
@@ -31,17 +36,21 @@ class Outgoing:
         """Return the seconds left; never zero, which would mean not blocking at all."""
         return max(self.deadline - monotonic(), 0.001)
 
-    def build(self, client: Any, read_timeout: float | None) -> Any:
-        """Return the request as an httpx or httpx2 client builds it, with its defaults."""
-        posts = self.content is not None
+    def send(self, client: Any, read_timeout: float | None, *, is_users: bool) -> Any:
+        """Return what an httpx or httpx2 client's `send` returns. Redirects are never followed."""
+        # A user's client adds its own headers and key, which a port that we guessed must not get.
+        adds_defaults = is_users and self.address.named
+        library = httpx2 if isinstance(client, httpx2.Client | httpx2.AsyncClient) else httpx
+        url = _parse_url(library.URL, self.address.url(self.route))
+        if self.address.query:
+            keep_query_out_of_httpx_logs(str(url).partition("?")[0])
         timeouts = dict.fromkeys(("read", "write", "pool"), read_timeout)
-        request = client.build_request(
-            "POST" if posts else "GET",
-            self.address.url(self.route),
-            headers={**(_JSON_HEADERS if posts else _USUAL_HEADERS), **self.own_headers},
+        request = (client.build_request if adds_defaults else library.Request)(
+            "GET" if self.content is None else "POST",
+            url,
+            headers={**(_JSON_HEADERS if self.content else _USUAL_HEADERS), **self.own_headers},
             content=self.content,
             extensions={"timeout": timeouts | {"connect": min(_CONNECT_TIMEOUT, self.remaining())}},
         )
-        if self.address.query:
-            keep_query_out_of_httpx_logs(str(request.url).partition("?")[0])
-        return request
+        auth = client.auth if adds_defaults else None
+        return client.send(request, stream=True, auth=auth, follow_redirects=False)

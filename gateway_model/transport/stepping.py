@@ -6,7 +6,7 @@ await ever suspends, so a plain function can step them to their end.
 
 import sys
 from collections.abc import AsyncGenerator, Coroutine, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 _T = TypeVar("_T")
 
@@ -16,8 +16,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, _T]) -> _T:
     try:
         coroutine.send(None)
     except StopIteration as end:
-        result: _T = end.value
-        return result
+        return cast("_T", end.value)
     coroutine.close()
     raise RuntimeError("A blocking call awaited something that needs an event loop.")
 

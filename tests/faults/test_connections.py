@@ -2,6 +2,7 @@
 
 import json
 import socket
+from functools import cache
 
 import pytest
 
@@ -67,6 +68,7 @@ def test_a_connection_that_the_server_closed_while_idle_is_replaced(way, server)
 def test_a_long_idle_connection_is_not_trusted(server, monkeypatch):
     """A firewall forgets one without telling either end, and a request on it would hang."""
     monkeypatch.setattr(clients._LIMITS, "keepalive_expiry", 0)
+    monkeypatch.setattr(clients, "_blocking_client", cache(clients._blocking_client.__wrapped__))
     model = server.chat_model()
     model.batch(["a", "b"], {"max_concurrency": 1})
     assert len(set(server.chat_ports)) == 2

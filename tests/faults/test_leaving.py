@@ -52,7 +52,7 @@ async def drain(stream):
 @every_reply
 @pytest.mark.parametrize("how", ["break", "close"])
 def test_leaving_a_stream(way, server, reply, how):
-    model = way.model(server.reply(reply()))
+    model = way.model(server.reply(reply()), guards=False)
     if how == "break":
         for _ in model.stream("hi"):
             break
@@ -69,7 +69,7 @@ def test_leaving_a_stream(way, server, reply, how):
 @every_reply
 @pytest.mark.parametrize("how", ["break", "aclose"])
 def test_leaving_an_async_stream(way, server, reply, how, caplog):
-    model = way.model(server.reply(reply()))
+    model = way.model(server.reply(reply()), guards=False)
 
     async def leave():
         if how == "break":

@@ -20,7 +20,7 @@ def proxy(monkeypatch):
         if name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     clients._async_clients.clear()
-    clients._blocking_client.cache_clear()
+    clients.proxy_for.cache_clear()
     with WatchedServer() as mock:
         mock.prefix = f"http://{REMOTE}"
         monkeypatch.setenv("ALL_PROXY", mock.url.replace("//", "//me:hunter2@"))

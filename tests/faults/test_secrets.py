@@ -14,6 +14,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.load import dumps
 
 from gateway_model import errors
+from gateway_model.errors.redaction import redact
 from tests.support.fake_replies import Raw, Say, error, event, json_reply
 from tests.support.wires import Verbatim, default_ways, every_way, sse
 
@@ -118,7 +119,7 @@ def test_a_model_shows_no_secret(way, server):
 )
 @pytest.mark.parametrize("secret", [KEY, f"{MARK} \"a\" & 'b'\\", f"{MARK}é"])
 def test_a_secret_is_hidden_however_a_server_escapes_it(secret, spell):
-    assert_clean(errors.redact(f"got {spell(secret)}.", [secret]))
+    assert_clean(redact(f"got {spell(secret)}.", [secret]))
 
 
 @pytest.mark.parametrize("way", ["invoke", "ainvoke"], indirect=True)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from langchain_core import exceptions
 
 from gateway_model import errors
+from gateway_model.errors import wording
 from gateway_model.transport.framing import Framer
 from gateway_providers.failures import Failure, read_failure
 from tests.support.fake_replies import JSON, NDJSON, SSE, Raw, Say, error, event, json_reply
@@ -217,7 +218,7 @@ NOISY = (
 @given(st.lists(st.integers(0, len(NOISY))))
 def test_events_are_read_however_they_are_spelt_and_split(cuts):
 
-    edges, framer = [0, *sorted(cuts), len(NOISY)], Framer(events=True)
+    edges, framer = [0, *sorted(cuts), len(NOISY)], Framer(SSE)
     payloads = [p for a, b in pairwise(edges) for p in framer.feed(NOISY[a:b])]
     texts = [json.loads(payload)["choices"][0]["delta"].get("content") for payload in payloads[:-1]]
     assert (texts, payloads[-1]) == ([TEXT, "!", None], "[DONE]")
@@ -235,18 +236,18 @@ JSON_VALUES = st.recursive(
 
 @given(st.integers(200, 599), st.binary() | JSON_VALUES.map(json.dumps))
 def test_any_error_body_becomes_one_printable_line(status, body):
-    worded = errors.to_error(read_failure(status, body), where="Here", advice="", secrets=())
+    worded = wording.to_error(read_failure(status, body), where="Here", advice="", secrets=())
     assert str(worded).isprintable()
 
 
 @pytest.mark.parametrize(
     "clone", [copy.copy, copy.deepcopy, lambda e: pickle.loads(pickle.dumps(e))]
 )
-@pytest.mark.parametrize("kind", errors._BY_KIND)
+@pytest.mark.parametrize("kind", wording._BY_KIND)
 def test_errors_pickle_and_copy(kind, clone):
     failure = Failure(kind, "it failed", detail="why", status=503)
     failure.request_id, failure.retry_after = "req-1", 3.0
-    original = errors.to_error(failure, where="Here", advice="", secrets=())
+    original = wording.to_error(failure, where="Here", advice="", secrets=())
     original.add_note("Tried before: another")
     cloned = clone(original)
     assert (type(cloned), str(cloned), vars(cloned)) == (
