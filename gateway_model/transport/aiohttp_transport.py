@@ -18,9 +18,6 @@ from yarl import URL
 
 from gateway_model.transport.outgoing import KEEP_IDLE_FOR
 
-_LONGEST_HEADER = 100 * 1024
-"""What httpx's own transport allows. aiohttp's 8 KB is too little for some sign-in proxies."""
-
 
 class AiohttpTransport(httpx.AsyncBaseTransport):
     """Sends on the running loop's session. Callers keep every time limit but connect."""
@@ -87,7 +84,7 @@ class _LoopSession:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_IDLE_FOR),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
-            max_field_size=_LONGEST_HEADER,
+            max_field_size=100 * 1024,  # as in httpx: 8 KB is too little for some sign-in proxies
         )
         self.lifetime = self._close_at_shutdown()
         # Only this timer keeps the session alive, so a loop dropped unclosed can be collected.

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import struct
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -32,8 +33,7 @@ class BlockingIncoming(Incoming):
 
     def _start_reader(self) -> Callable[[], None]:
         # Unlike events, these are safe if the collector closes a stream from inside its own reader.
-        self._news, self._room = SimpleQueue[None](), SimpleQueue[None]()
-        self._process = os.getpid()
+        self._news, self._room, self._pid = SimpleQueue[None](), SimpleQueue[None](), os.getpid()
         threading.Thread(target=self._read, name="gateway-reader", daemon=True).start()
         return lambda: self._room.put(None)
 
@@ -64,7 +64,7 @@ class BlockingIncoming(Incoming):
         if not self._streamed:
             self._response.close()
         # At the very end the reader is gone. After a fork, the socket is the parent's.
-        elif not (self._ended or sys.is_finalizing() or os.getpid() != self._process):
+        elif not (self._ended or sys.is_finalizing() or os.getpid() != self._pid):
             if self._drains:
                 threading.Thread(target=self._leave, name="gateway-drain", daemon=False).start()
             else:
@@ -80,9 +80,12 @@ class BlockingIncoming(Incoming):
         network = self._response.extensions.get("network_stream")
         # An HTTP/2 connection carries other calls too.
         if network and not self._response.is_closed and self._response.http_version != "HTTP/2":
-            with suppress(OSError, TypeError):
+            with suppress(OSError, AttributeError):
+                # A reset, since a server that is blocked in a write would not see a plain close.
+                wire = network.get_extra_info("socket")
+                wire.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 # Not `SSLSocket.shutdown`, which would drop the TLS state from under the reader.
-                socket.socket.shutdown(network.get_extra_info("socket"), socket.SHUT_RDWR)
+                socket.socket.shutdown(wire, socket.SHUT_RDWR)
 
 
 class AsyncIncoming(Incoming):
@@ -119,7 +122,8 @@ class AsyncIncoming(Incoming):
             self._error = ConnectionAbortedError("the reader was cancelled")
             if self._drains and not self._stopped:
                 # The loop is shutting down, and waits for its tasks.
-                self._leave()
+                if not self._left_at:
+                    self._leave()
                 await self._read()
         await self._response.aclose()
         self._ended = True
@@ -140,18 +144,16 @@ class AsyncIncoming(Incoming):
                 self._waiter.set_result(None)
 
     async def close(self) -> None:
-        if self._streamed and not self._ended:
+        if self._streamed and not (self._ended or self._left_at):
             self._leave()
         if not self._drains:
             await self._response.aclose()
         if self.settings.on_exchange:
             await asyncio.to_thread(self.settings.on_exchange, self)
 
-    def _leave(self, again: bool = False) -> None:
-        if self._left_at and not again:
-            return
+    def _leave(self) -> None:
         self._wake_when_due()
         if self._burst_goes_on(exiting=self._task.cancelling() > 0):
-            self._loop.call_later(GLANCE, self._leave, True)
+            self._loop.call_later(GLANCE, self._leave)
         else:
             self._stopped = self._task.cancel()
