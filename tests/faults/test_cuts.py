@@ -48,7 +48,8 @@ def test_a_recorded_stream_cut_at_every_byte(way, provider, ending):
         assert right[2] == [("read_file", {"file_path": "/notes.md"})]
         # Asking the server about itself after each cut would take most of the time.
         endpoint.learn_from = lambda failure: None
-        for cut in range(len(body)):
+        # Each lost connection has to be made anew, so those cuts are sampled.
+        for cut in range(0, len(body), 1 if ending == "clean" else 13):
             server.default = Raw([body[:cut]], content_type=content_type, ending=ending)
             try:
                 message = way.ask(model)

@@ -13,6 +13,7 @@ from gateway_model.server.discovery import Prober
 from gateway_model.telemetry import recording
 from gateway_model.transport.incoming import Incoming
 from gateway_model.transport.io import ASYNC
+from gateway_providers.adapters.base import Adapter
 from gateway_providers.failures import Failure
 from gateway_providers.probes import Probe, Probing
 
@@ -56,13 +57,22 @@ class Recorder(AsyncCallbackHandler):
         for number, (incoming, tools) in enumerate(self._exchanges, 1):
             exchange = recording.describe(incoming, self._secrets, **server, tools=tools)
             request = exchange["request"] or {}
-            is_chat = request.get("messages") and "chat" in exchange["endpoint"]
+            is_chat = _asks_for_reply(self.model.server.adapter, exchange)
             if request.get("tools") or not (is_chat and tools):
                 del exchange["tools"]
             if is_chat:
                 exchange["expect"] = _expectation(exchange)
             recording.save(exchange, folder, f"{number:03}")
         return len(self._exchanges)
+
+
+def _asks_for_reply(adapter: Adapter, exchange: dict[str, Any]) -> bool:
+    """Tell a chat from a request on its route that only loads the model or renders a prompt."""
+    request = exchange["request"] or {}
+    if exchange["endpoint"] != adapter.chat_route or not request.get("messages"):
+        return False
+    rendering = next(adapter.render_prompt(request), None)
+    return rendering is None or (rendering.route, rendering.body) != (adapter.chat_route, request)
 
 
 def _expectation(exchange: dict[str, Any]) -> dict[str, Any]:
