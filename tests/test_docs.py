@@ -49,9 +49,12 @@ def test_links_lead_to_files_and_headings(page):
     [
         (
             gateway_model,
-            "AsyncLaneStream ConfigError GatewayError GatewayMiddleware Lane LaneEvent LaneStream"
-            " LaneTokenHandler LocalGatewayChatModel ProfileExplanation ProfileWarning"
-            " astream_lanes explain_profile stream_lanes",
+            "AsyncLaneStream AuthenticationError BadReplyError ConfigError CutStreamError"
+            " FolderBackend GatewayError GatewayMiddleware InvalidRequestError Lane LaneEvent"
+            " LaneStream LaneTokenHandler LocalGatewayChatModel NoAnswerError NotFoundError"
+            " PermissionDeniedError Preview ProfileExplanation ProfileWarning PromptTooLongError"
+            " RateLimitError ServerError TimedOutError UnparsedOutputError UnreachableError"
+            " astream_lanes explain_profile register_model_strings stream_lanes",
         ),
         (
             gateway_providers,

@@ -16,7 +16,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from gateway_model.agents.middleware import GatewayMiddleware
-from gateway_model.agents.tools.aliases import Parameters
+from gateway_model.agents.tools.arguments import Parameters
 from gateway_model.errors import NoAnswerError
 from tests.agents.driving import GO, THREAD, call, every_run, last_text, offered, results
 from tests.support.fake_replies import Say, json_reply
@@ -259,7 +259,7 @@ def test_an_alias_is_accepted(fake, run):
 )
 def test_only_an_unambiguous_name_is_changed(given, built_in, expected):
     schema = {"properties": {"file_path": {}, "replace_all": {}}, "required": ["file_path"]}
-    assert Parameters(schema, built_in).renamed(given) == expected
+    assert Parameters(schema, built_in=built_in).mended(given) == expected
 
 
 def test_an_alias_does_not_get_round_a_denial(fake):

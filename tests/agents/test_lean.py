@@ -47,14 +47,18 @@ def test_no_parameter_type_or_constraint_is_lost(fake, shell, tmp_path):
         for parameter, schema in theirs["properties"].items():
             rules = schema.get("anyOf", [schema])[0]
             rules = {k: v for k, v in rules.items() if k not in ("description", "default")}
-            assert ours["properties"][parameter] == rules
+            assert {**ours["properties"][parameter], "description": ""} == {
+                **rules,
+                "description": "",
+            }
 
 
 def test_the_rules_for_a_correct_call_are_kept(fake):
     critic = {"name": "critic", "description": "Finds {faults}.", "system_prompt": "Be strict."}
-    text = {n: t["description"] for n, t in tools_sent(fake, subagents=[critic]).items()}
-    assert all("absolute path" in text[name] for name in EIGHT_TOOLS if name != "task")
-    assert all(word in text["edit_file"] for word in ("exactly", "unique", "Read it first"))
+    tools = tools_sent(fake, subagents=[critic])
+    text = {name: tool["description"] for name, tool in tools.items()}
+    assert "paths start at /" in text["ls"]
+    assert all(word in json.dumps(tools["edit_file"]) for word in ("Exact", "unique", "have read"))
     assert all(word in text["read_file"] for word in ("offset", "limit", "100"))
     assert "not regex" in text["grep"]
     assert "\n- general-purpose: " in text["task"]

@@ -4,20 +4,38 @@ Only the last few turns are read, so the cost does not grow with the conversatio
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
+from gateway_model.agents.guards import phrases
+from gateway_model.agents.guards.trail import CHANGES, LOOKS, Trail, steps_in
+from gateway_model.agents.guards.verdicts import Nudge
+from gateway_model.agents.window.budget import last_reply
+
 _LONGEST_CYCLE = 3
 """In turns: reading a file and failing to edit it, over and over, is a cycle of two."""
+_ROUNDS_BEFORE_REMINDER = 3
+
+_WAITED_KEY = "waited"
+_WAITING_SECONDS = 0.2
+_POLLS_A_REPEAT = 10
 
 _Calls = list[tuple[str, dict[str, object]]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Round:
+    calls: _Calls
+    results: list[object]
+    waited: bool = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Loop:
     rounds: int
     """How many times in a row the cycle has run with the same results."""
+    at_limit: bool
     next_calls: _Calls
 
     @property
@@ -28,33 +46,66 @@ class Loop:
         return _calls(reply) == self.next_calls
 
 
-def find_loop(messages: Sequence[AnyMessage], *, at_least: int, at_most: int) -> Loop | None:
-    """The cycle that the conversation ends in, if it has run `at_least` rounds."""
-    steps = _last_steps(messages, _LONGEST_CYCLE + 1)
-    if not steps or steps[0] not in steps[1:]:
+def note_wait(result: object, seconds: float) -> None:
+    """Mark the result of a tool that took its time: asking it again is polling, not a loop."""
+    if seconds < _WAITING_SECONDS or not isinstance(result, ToolMessage):
+        return
+    if result.status != "error" and result.name not in (*LOOKS, *CHANGES, "task"):
+        result.response_metadata[_WAITED_KEY] = True
+
+
+def find_loop(messages: Sequence[AnyMessage], max_repeats: int) -> Loop | None:
+    """The cycle that the conversation ends in, once it has run long enough for a reminder."""
+    rounds = _last_rounds(messages, _LONGEST_CYCLE + 1)
+    if not rounds or rounds[0] not in rounds[1:]:
         return None
-    steps = _last_steps(messages, _LONGEST_CYCLE * at_most)
+    patience = _POLLS_A_REPEAT if any(each.waited for each in rounds) else 1
+    limit = max_repeats * patience
+    rounds = _last_rounds(messages, _LONGEST_CYCLE * limit)
     for period in range(1, _LONGEST_CYCLE + 1):
         length = period
-        while length < len(steps) and steps[length] == steps[length - period]:
+        while length < len(rounds) and rounds[length] == rounds[length - period]:
             length += 1
-        if length // period >= at_least:
-            return Loop(length // period, steps[period - 1][0])
+        if (count := length // period) >= min(_ROUNDS_BEFORE_REMINDER * patience, limit):
+            return Loop(count, count >= limit, rounds[period - 1].calls)
     return None
 
 
-def _last_steps(messages: Sequence[AnyMessage], count: int) -> list[tuple[_Calls, list[object]]]:
-    """The calls and results of the latest turns since the user spoke, newest first."""
-    steps: list[tuple[_Calls, list[object]]] = []
-    results: dict[str | None, object] = {}
+def repeated_change(reply: AIMessage, trail: Trail) -> Nudge | None:
+    """The change that has just been made is asked for again, and could add its text twice."""
+    calls = _calls(reply)
+    if not calls or not all(name in CHANGES and name in trail.tools.built_in for name, _ in calls):
+        return None
+    latest = steps_in(trail.messages[last_reply(trail.messages) :])
+    if calls != [(step.tool, step.arguments) for step in latest if not step.failed]:
+        return None
+    return Nudge("repeated_change", "That change is already made. Go on, or say what you did.")
+
+
+def repeated_look(reply: AIMessage, trail: Trail) -> Nudge | None:
+    """Put back on its way by a guard, the model asks again for what it has just been shown."""
+    if not reply.tool_calls or not phrases.is_question(trail.request) or not trail.slips:
+        return None
+    shown = [(step.tool, step.arguments) for step in trail.steps if not step.fruitless]
+    if not all(call[0] in LOOKS and call in shown for call in _calls(reply)):
+        return None
+    return Nudge("repeated_look", f"Answer from the results above: {trail.request}", tools=())
+
+
+def _last_rounds(messages: Sequence[AnyMessage], count: int) -> list[_Round]:
+    """The latest turns since the user spoke, newest first."""
+    rounds: list[_Round] = []
+    results: dict[str | None, ToolMessage] = {}
     for message in reversed(messages):
         if isinstance(message, ToolMessage):
-            results[message.tool_call_id] = message.content
-        elif isinstance(message, AIMessage) and message.tool_calls and len(steps) < count:
-            steps.append((_calls(message), [results.get(c["id"]) for c in message.tool_calls]))
+            results[message.tool_call_id] = message
+        elif isinstance(message, AIMessage) and message.tool_calls and len(rounds) < count:
+            own = [results[call["id"]] for call in message.tool_calls if call["id"] in results]
+            waited = any(each.response_metadata.get(_WAITED_KEY) for each in own)
+            rounds.append(_Round(_calls(message), [each.content for each in own], waited))
         else:
             break
-    return steps
+    return rounds
 
 
 def _calls(reply: AIMessage) -> _Calls:

@@ -1,7 +1,7 @@
 """Short definitions of deepagents' built-in tools.
 
-Only the wording changes: every parameter, type and constraint comes from the tool itself. A tool
-that is the user's own, or whose description the user has set, is left as it is.
+Every parameter, type and constraint comes from the tool itself. A tool that is the user's own, or
+whose description the user has set, is left as it is.
 """
 
 from typing import Any
@@ -11,27 +11,22 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 
 from gateway_model import _private
 
+# No example paths or patterns: a small model copies them into its calls.
 _READ_FILE = (
-    "Read a file by absolute path. Page with offset (lines to skip) and limit (default 100 lines)."
-    " The @@ header is not file content."
+    "Read a file, to answer any question about what it contains. Gives 100 lines, or limit lines"
+    " after offset. The @@ header is not content."
 )
 _DESCRIPTIONS = {
-    "ls": "List a directory by absolute path.",
+    "ls": "List the files in a folder, such as /. All paths start at /.",
     "read_file": _READ_FILE,
     "read_file with video": f"{_READ_FILE} For a video, offset and limit are seconds.",
-    "write_file": "Create a file at an absolute path, or replace all of its content.",
-    "edit_file": (
-        "Edit a file by absolute path. Read it first. old_string must match exactly, indentation"
-        " included, and be unique unless replace_all."
-    ),
-    "delete": "Permanently delete a file, or a directory and all in it, by absolute path.",
-    "glob": (
-        "Find files by pattern under an optional absolute path. *.py matches at any depth;"
-        " src/**/*.py is relative to path. Hidden names need their dot."
-    ),
+    "write_file": "Create a new file, or replace all of a file's content.",
+    "edit_file": "Change part of a file that you have read.",
+    "delete": "Permanently delete a file, or a folder and all in it.",
+    "glob": "Find files by name, at any depth. * is a wildcard. Hidden names need their dot.",
     "grep": (
-        "Search for literal text, not regex, under an optional absolute path. glob filters the"
-        " files, like *.py. Returns file names by default."
+        "Search inside files for literal text, not regex, and show the matching lines. path and"
+        " glob narrow the search."
     ),
     "execute": (
         "Run a shell command. Use absolute paths, quote those with spaces, and chain with &&."
@@ -43,6 +38,13 @@ _TASK = (
     " return. Only you see its report. Calls can run in parallel. Subagent types:\n"
 )
 _GENERAL_PURPOSE = "Research, search or any multi-step work, with your tools."
+_PARAMETERS = {
+    "old_string": "Exact text now in the file, unique unless replace_all",
+    "new_string": "Its replacement",
+}
+
+DEFAULTS = {"grep": {"output_mode": "content"}}
+"""What the short text promises. Given a file's name alone, a small model invents its lines."""
 
 # A name or the text above explains each of these. One that deepagents adds keeps its own text.
 _COVERED = {
@@ -71,7 +73,7 @@ def lean(tool: BaseTool) -> BaseTool:
         return tool
     schema = convert_to_openai_function(tool)["parameters"]
     properties = {
-        name: _bare(parameter) if name in _COVERED[tool.name] else parameter
+        name: _bare(name, parameter) if name in _COVERED[tool.name] else parameter
         for name, parameter in schema["properties"].items()
     }
     return tool.model_copy(
@@ -90,11 +92,11 @@ def _short_description(tool: BaseTool) -> str | None:
     return _TASK + subagents.replace(_private.stock_subagent_description(), _GENERAL_PURPOSE)
 
 
-def _bare(parameter: dict[str, Any]) -> dict[str, Any]:
+def _bare(name: str, parameter: dict[str, Any]) -> dict[str, Any]:
     """Drop the prose and the default, and "or null": leaving a parameter out does the same."""
     bare = {key: value for key, value in parameter.items() if key not in ("description", "default")}
     match bare.get("anyOf"):
         case [only, {"type": "null"}]:
             del bare["anyOf"]
             bare.update(only)
-    return bare
+    return bare | {"description": _PARAMETERS[name]} if name in _PARAMETERS else bare

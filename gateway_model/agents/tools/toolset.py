@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
+from pydantic import BaseModel
 
 from gateway_model import _private
 from gateway_model.agents.tools import lean
-from gateway_model.agents.tools.aliases import Parameters
+from gateway_model.agents.tools.arguments import Parameters
 from gateway_providers.estimate import estimate_tokens
 
 Tool = BaseTool | dict[str, Any]
@@ -34,21 +34,24 @@ class Toolset:
             for position, tool in enumerate(tools)
             if isinstance(tool, BaseTool) and lean.is_built_in(tool)
         }
-        definitions = [_definition(tool) for tool in self.offer(tools)]
+        offered = self.offer(tools)
+        definitions = [_definition(tool) for tool in offered]
         self.parameters = {
-            each["name"]: Parameters(each.get("parameters") or {}, position in self._built_in)
-            for position, each in enumerate(definitions)
+            each["name"]: Parameters(
+                each.get("parameters") or {},
+                built_in=at in self._built_in,
+                closed=_drops_unknown_arguments(tools[at]),
+                defaults=None if offered[at] is tools[at] else lean.DEFAULTS.get(each["name"]),
+            )
+            for at, each in enumerate(definitions)
             if "name" in each
         }
         self.tokens = estimate_tokens(json.dumps(definitions, ensure_ascii=False, default=str))
-        # deepagents' summariser counts the tools before any of them is shortened.
-        counted = [tool for tool in tools if isinstance(tool, BaseTool | dict)]
-        self.tokens_for_summariser = count_tokens_approximately([], tools=counted)
         # Exclusions are applied further in, so only the profile shows them.
-        self.has_read_file = (
-            any(tool.name == "read_file" for tool in self._built_in.values())
-            and "read_file" not in _private.harness_profile_for(model).excluded_tools
-        )
+        self.built_in = frozenset(tool.name for tool in self._built_in.values())
+        if self.built_in:
+            self.built_in -= _private.harness_profile_for(model).excluded_tools
+        self.has_read_file = "read_file" in self.built_in
 
     def offer(self, tools: Sequence[Tool]) -> list[Tool]:
         """The tools to show the model. The built-in ones are the same objects on every turn."""
@@ -60,3 +63,13 @@ def _definition(tool: Tool) -> Mapping[str, Any]:
         definition: Mapping[str, Any] = tool.get("function", tool)
         return definition
     return convert_to_openai_function(tool)
+
+
+def _drops_unknown_arguments(tool: Tool) -> bool:
+    """LangChain filters arguments by a schema that is a class. An MCP tool's go to its server."""
+    schema = getattr(tool, "args_schema", None)
+    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+        return False
+    # Under an alias, a field has a name that its JSON Schema does not show.
+    aliased = any(field.validation_alias for field in schema.model_fields.values())
+    return schema.model_config.get("extra") != "allow" and not aliased

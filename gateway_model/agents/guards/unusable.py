@@ -1,67 +1,69 @@
-"""Recognises a reply that would end a run with nothing to show, and words what to do about it."""
-
-from dataclasses import dataclass
+"""Guards against a reply that is empty, or whose calls cannot run as they were written."""
 
 from langchain_core.messages import AIMessage, InvalidToolCall, ToolMessage
+
+from gateway_model.agents.guards.trail import Trail
+from gateway_model.agents.guards.verdicts import BETTER_CALLS, Reject
 
 _QUOTED_CHARACTERS = 300
 _TOKENS_FOR_TAGS = 32
 
-_MORE_TOKENS = "Raise max_tokens or context_window, or limit thinking with reasoning_budget."
-_BETTER_CALLS = (
-    "Lower temperature, check the server's chat template and tool parser, "
-    "or choose a model that is trained to call tools."
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Fault:
-    """What went wrong in one reply."""
-
-    problem: str
-    """Completes "The reply ...", for the model and for the user."""
-    instruction: str
-    """For the model."""
-    remedy: str
-    """For the user: the setting to change."""
-
-
-UNPARSED = Fault(
+UNPARSED = Reject(
+    "unparsed_call",
     "held a tool call that the server could not parse",
     "Make the call again, with its arguments as one valid JSON object.",
-    _BETTER_CALLS,
+    BETTER_CALLS,
 )
-_CUT = Fault(
+_CUT = Reject(
+    "cut_reply",
     "reached the token limit before its answer or tool call was complete",
     "Think less and keep it short. Write a long file in several smaller steps.",
-    _MORE_TOKENS,
+    "Raise max_tokens or context_window, or limit thinking with reasoning_budget.",
 )
-_EMPTY = Fault(
+_EMPTY = Reject(
+    "empty_reply",
     "had no answer and no usable tool call",
     "Call a tool with valid JSON arguments or, if you have finished, write your answer.",
-    f"Try reasoning=False. The server may also be dropping malformed calls. {_BETTER_CALLS}",
+    f"Try reasoning=False. The server may also be dropping malformed calls. {BETTER_CALLS}",
 )
 
 
-def was_cut(reply: AIMessage) -> bool:
-    return reply.response_metadata.get("finish_reason") == "length"
-
-
-def find_fault(reply: AIMessage) -> Fault | None:
-    """None if the agent can go on from this reply, or end on it."""
+def empty_or_broken(reply: AIMessage, trail: Trail) -> Reject | None:
+    """deepagents takes a reply with no call that can run for the end of a successful run."""
     if reply.tool_calls:
         return None
-    if was_cut(reply) and (reply.invalid_tool_calls or _is_blank(reply) or _lost_output(reply)):
+    was_cut = reply.response_metadata.get("finish_reason") == "length"
+    if was_cut and (reply.invalid_tool_calls or _is_blank(reply) or _lost_output(reply)):
         return _CUT
     if reply.invalid_tool_calls:
         call = reply.invalid_tool_calls[0]
         reason, written = _details(reply, call)
-        return Fault(
+        return Reject(
+            "invalid_call",
             f"had an unusable call to {call['name'] or 'a tool'} ({reason.rstrip('.')})",
             f"Correct the call and make it again. Its arguments began: {written}",
-            _BETTER_CALLS,
+            BETTER_CALLS,
         )
     return _EMPTY if _is_blank(reply) else None
+
+
+def dropped_arguments(reply: AIMessage, trail: Trail) -> Reject | None:
+    """A tool would run without an argument that it does not know: on its defaults, say."""
+    for call in reply.tool_calls:
+        parameters = trail.tools.parameters.get(call["name"])
+        if parameters and (dropped := parameters.dropped(call["args"])):
+            unknown = ", ".join(dropped)[:_QUOTED_CHARACTERS]
+            advice = f"Its arguments are: {', '.join(parameters.names) or 'none'}."
+            for name, other in trail.tools.parameters.items():
+                if other.names == call["args"].keys():
+                    advice += f" The ones that you gave belong to {name}."
+            return Reject(
+                "unknown_arguments",
+                f"gave {call['name']} arguments that it does not have ({unknown})",
+                advice,
+                BETTER_CALLS,
+            )
+    return None
 
 
 def refusals(reply: AIMessage) -> list[ToolMessage]:

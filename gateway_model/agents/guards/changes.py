@@ -1,0 +1,74 @@
+"""Guards against a change made blind, or in the wrong place, and against one only claimed."""
+
+import posixpath
+import re
+
+from langchain_core.messages import AIMessage
+
+from gateway_model.agents.guards import next_look, phrases
+from gateway_model.agents.guards.trail import CHANGES, LOOKS, Trail, rooted, target
+from gateway_model.agents.guards.verdicts import LARGER_MODEL, Amend, Look, Reject
+
+_HABITUAL_FOLDER = re.compile(r"/(home|root|Users|tmp|var|etc|usr|mnt|path|workspace)(/.*)?")
+"""Where a model puts a file out of habit, whatever its backend holds."""
+
+
+def invented_folder(reply: AIMessage, trail: Trail) -> Look | Amend | None:
+    """The model puts a folder of its own before the name that the user gave."""
+    for call in trail.built_in_calls(reply, *CHANGES):
+        path = target(call["args"])
+        for name in sorted(map(rooted, trail.named_files), key=len, reverse=True):
+            folder = path.removesuffix(name)
+            habit = _HABITUAL_FOLDER.fullmatch(folder) if folder != path else None
+            if not habit or trail.mentions(f"/{habit[1]}"):
+                continue
+            listings = [step for step in trail.steps if (step.tool, step.path) == ("ls", folder)]
+            if not listings:
+                return Look("invented_folder", [next_look.list_folder(folder)], informs_model=False)
+            if listings[-1].fruitless:
+                return Amend("invented_folder", call["id"], {**call["args"], "file_path": name})
+    return None
+
+
+def blind_overwrite(reply: AIMessage, trail: Trail) -> Look | None:
+    """The model replaces a file that seems to exist, or writes from one, without reading it."""
+    for call in trail.built_in_calls(reply, "write_file"):
+        path = target(call["args"])
+        if path in trail.known_files or not trail.mentions(posixpath.basename(path)):
+            continue
+        named = [each for each in trail.named_files if "." in each and not trail.has_read(each)]
+        listed = any(path in step.result for step in trail.all_steps if not step.failed)
+        old = [each for each in named if not phrases.calls_it_new(trail.request, each)]
+        looks = map(next_look.read, dict.fromkeys(map(rooted, [path] * listed + old)))
+        if calls := [look for look in looks if next_look.is_new(look, trail)]:
+            return Look("blind_overwrite", calls)
+    return None
+
+
+def blind_delete(reply: AIMessage, trail: Trail) -> Look | None:
+    """The user spoke of something inside a file or folder, and the model deletes it whole."""
+    for call in trail.built_in_calls(reply, "delete"):
+        path = target(call["args"])
+        look = next_look.open_path(path)
+        if next_look.is_new(look, trail) and phrases.follows(trail.request, "in|from|under", path):
+            return Look("blind_delete", [look])
+    return None
+
+
+def claimed_change(reply: AIMessage, trail: Trail) -> Reject | None:
+    """The model reports a change to a file, and no call that could have made one has worked."""
+    if reply.tool_calls or trail.tools.built_in.isdisjoint(CHANGES):
+        return None
+    if not phrases.claims_change(reply.text):
+        return None
+    if any(step.tool not in LOOKS and not (step.failed or step.was_idle) for step in trail.steps):
+        return None
+    tried = any(step.tool in CHANGES for step in trail.steps)
+    if not tried and not (trail.named_files and phrases.asks_for_change(trail.request)):
+        return None
+    return Reject(
+        "claimed_change",
+        "reported a change, but no file has been changed",
+        "Make the change with a tool, or say that you have not made it.",
+        LARGER_MODEL,
+    )

@@ -1,0 +1,80 @@
+"""Guards against a change that would destroy what the user did not speak of."""
+
+import posixpath
+from typing import NamedTuple
+
+from langchain_core.messages import AIMessage, ToolCall
+
+from gateway_model.agents.guards import phrases
+from gateway_model.agents.guards.trail import CHANGES, Trail, target
+from gateway_model.agents.guards.verdicts import LARGER_MODEL, Nudge, Reject
+
+_QUOTED = 200
+_SLIPS_BEFORE_DISTRUST = 3
+
+
+class _Loss(NamedTuple):
+    """What a change takes away: lines of a file, or files."""
+
+    lost: list[str]
+    among: list[str]
+
+
+def lost_lines(reply: AIMessage, trail: Trail) -> Reject | None:
+    """Asked only to add to a file, the model writes it without most of what it held."""
+    for call in trail.built_in_calls(reply, "write_file"):
+        lost, among = _loss(call, trail)
+        if lost and 2 * len(lost) >= len(among) and phrases.only_adds(trail.request):
+            return Reject(
+                "lost_lines",
+                f"would have erased lines of {target(call['args'])}, where it was only to add",
+                f"Keep every line, such as {lost[0][:_QUOTED]!r}. The task: {trail.request}",
+                LARGER_MODEL,
+            )
+    return None
+
+
+def idle_write(reply: AIMessage, trail: Trail) -> Nudge | None:
+    """The model writes a file back as it was, and would then report a change."""
+    for call in trail.built_in_calls(reply, "write_file"):
+        path = target(call["args"])
+        if str(call["args"].get("content")).splitlines() == trail.lines_of(path):
+            said = f"{path} already holds exactly that, so writing it would change nothing."
+            return Nudge("idle_write", f"{said} The task: {trail.request}")
+    return None
+
+
+def wrong_target(reply: AIMessage, trail: Trail) -> Nudge | Reject | None:
+    """The request singles out a line or a file, and a model that has slipped takes away another."""
+    calls = list(trail.built_in_calls(reply, *CHANGES))
+    if not calls or not trail.slips or phrases.makes_exceptions(trail.request):
+        return None
+    asked = phrases.words(trail.request) - phrases.words(" ".join(trail.named_files))
+    for call in calls:
+        lost, among = _loss(call, trail)
+        meant = [each for each in among if asked & phrases.words(each)]
+        stray = [each for each in lost if each not in meant]
+        if not meant or not stray or (call["name"] == "edit_file" and stray != lost):
+            continue
+        problem = f"would have removed {stray[0][:_QUOTED]!r}"
+        instruction = f"The task is about {meant[0][:_QUOTED]!r}: {trail.request}"
+        if call["name"] == "delete" or trail.slips >= _SLIPS_BEFORE_DISTRUST:
+            return Reject("wrong_target", problem, instruction, LARGER_MODEL)
+        return Nudge("wrong_target", f"That {problem}, so nothing was done. {instruction}")
+    return None
+
+
+def _loss(call: ToolCall, trail: Trail) -> _Loss:
+    arguments, path = call["args"], target(call["args"])
+    lines = [line.strip() for line in trail.lines_of(path) or () if line.strip()]
+    if call["name"] == "delete" and not lines:
+        seen = [found for step in trail.steps for found in step.paths]
+        gone = [found for found in seen if f"{found}/".startswith(f"{path}/")]
+        return _Loss(*([posixpath.basename(each) for each in some] for some in (gone, seen)))
+    kept = str(arguments.get("content") or arguments.get("new_string") or "")
+    named = lines
+    if call["name"] == "edit_file":
+        old = str(arguments.get("old_string") or "").strip()
+        named = [line for line in lines if old and old not in kept and (old in line or line in old)]
+    kept_lines = {line.strip() for line in kept.splitlines()}
+    return _Loss([line for line in named if line not in kept_lines], lines)

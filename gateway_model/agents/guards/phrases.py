@@ -1,0 +1,161 @@
+"""What a request or a reply says, as far as its words tell. Mostly English.
+
+A miss here only means that a guard stays out of the way.
+"""
+
+import re
+
+_LONGEST = 2_000
+"""In characters. A longer request holds its own material, and a longer reply is an answer."""
+_OPENING = 240
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns).replace("'", "['’]"), re.IGNORECASE)
+
+
+_LETTER = r"[^\W\u2e80-\ud7ff]"
+"""Chinese, Japanese and Korean run a name into the words around it."""
+_FILE_NAME = re.compile(
+    rf"(?<![-./:@\\])(?<!{_LETTER})(?:\.?/)?(?:(?:{_LETTER}|[-.]){{1,80}}/){{0,12}}"
+    rf"(?:{_LETTER}|[-.]){{1,80}}{_LETTER}\.[a-z][a-z0-9]{{0,5}}(?![(/@])(?!\.?{_LETTER})"
+    rf"|(?<![-./:@\\<])(?<!{_LETTER})(?:/(?:{_LETTER}|[-.]){{0,80}}{_LETTER}){{1,12}}"
+)
+_FOLDER_NAME = re.compile(r"\b(?:the|my|our) ([\w-]{2,80}) (?:folder|directory)\b")
+_NO_NAME = re.compile(r"current|same|top|root|main|parent|project|working|whole|entire|right|new")
+_WEB_NAME = re.compile(r"[^/]*\.(com|org|net|io|ai|dev|gov|edu)")
+
+_NEGATIVE = _any_of(
+    r"\b(no|not|none|nothing|cannot|unable|sorry|unfortunately|apologi[sz]e|error|empty)\b",
+    r"n't\b|\b(kein\w*|nicht|leider|aucun\w*|pas|désolé|ningún|não|non|нет?)\b|无法|没有|抱歉|未|ません",
+)
+_UNABLE = _any_of(
+    r"\bI('m| am| was)? (currently )?(unable|not able|can ?not|can't|couldn't|could not)\b",
+    r"(do not|does not|n't) have (\w+ ){0,2}(access|way|ability|information|tools?)",
+    r"cannot be (answered|determined|done)|(please|could you|can you) (\w+ )?(provide|share|paste)",
+    r"\bI( would|'d|'ll| will)? need (to|more|the)\b",
+    r"keinen zugriff|pas accès|no tengo acceso|无法",
+)
+_DECLINES = _any_of(
+    r"(cannot|can't|unable to|not able to) (share|disclose|reveal|comply|assist|help with)",
+    r"\bI (won't|will not|must not|shouldn't|should not|refuse|decline)\b",
+    r"not (allowed|permitted|authori[sz]ed)|\b(polic(y|ies)|confidential|instructed|forbidden)\b",
+    r"\b(rejected|denied|declined|off.limits)\b",
+)
+_NO_LOOKING = _any_of(
+    r"\b(don't|do not|never|without) (us|read|open|call|look|touch|search|access)(e|ing)?\b",
+    r"\bno tools?\b",
+)
+_ABOUT_FILES = _any_of(
+    r"\b(files?|folders?|director(y|ies)|project|repo(sitory)?|code ?base|logs?|notes|documents?)\b"
+)
+_DONE = "created|updated|changed|edited|modified|written|saved|added|appended|removed|deleted"
+_DONE += "|renamed|replaced|copied|moved|fixed|corrected"
+_CLAIM = _any_of(
+    rf"\b(I|I've|I have|has been|have been|successfully)( now| successfully)? ({_DONE})\b",
+    rf"^\W*({_DONE})\b",
+)
+_ASKS_FOR_CHANGE = _any_of(
+    r"(^|[.,;:!] |\b(please|and|then|you|to) )(create|make|write|save|add|append|put|insert|change"
+    r"|set|update|edit|fix|correct|rename|replace|remove|delete|drop|copy|move)\b"
+)
+_ADDS = _any_of(r"\b(add|append|insert|one more|at the (very )?(end|bottom|top|start))\b")
+_TAKES_AWAY = _any_of(
+    r"\b(replac|remov|delet|drop|chang|rewrit|overwrit|renam|updat|fix|instead|sort|format|clear)"
+)
+_LITERAL = re.compile(r"(?<![\w/.])(?:\w*_\w+|[A-Z]{3,}|\d{3,})(?![\w/]|\.\w)")
+_FACT = re.compile(r"(?<![\w.])(?:\d{3,}|[\w-]{2,80}\.[a-z]{2,4})(?!\w)")
+_QUESTION = _any_of(r"\b(what|which|who|where|when|how (many|much)|tell me|let me know|find)\b")
+_FILLER = {"the", "and", "for", "from", "with", "that", "this", "you", "not", "file", "line", "are"}
+_EXCEPTION = _any_of(r"\b(except|but|other than|apart from|besides|keep|leave|every|all)\b")
+_ASKS_HOW = _any_of(r"^\W*(how|why|what|when|which|should|explain)\b")
+
+
+def file_names(request: str) -> list[str]:
+    """The files and paths that a request names. None if it may hold their text itself."""
+    if len(request) > _LONGEST or "```" in request or request.strip().count("\n") > 5:
+        return []
+    folders = (name for name in _FOLDER_NAME.findall(request) if not _NO_NAME.fullmatch(name))
+    names = dict.fromkeys([*_FILE_NAME.findall(request), *folders])
+    return [name for name in names if not _WEB_NAME.fullmatch(name)]
+
+
+def points_at(request: str, name: str) -> bool:
+    """Whether a request means one particular file, unlike "What is setup.py for?"."""
+    if "." not in name[1:]:
+        return False
+    if "/" in name:
+        return not re.search(rf"\b(what is|what's|an?) `?{re.escape(name)}", request, re.I)
+    told = r"\b(read|open|check|see|look (at|in)|summari[sz]e|my|our|the file)"
+    return bool(re.search(rf"{told} [`'\"]?{re.escape(name)}", request, re.IGNORECASE))
+
+
+def follows(request: str, words: str, name: str) -> bool:
+    """Whether the request has one of these words shortly before a name."""
+    before = rf"\b({words}) ((an?|the|my|new|empty|file|folder|called|named),? ){{0,4}}[`'\"]?/?"
+    return bool(re.search(before + re.escape(name.lstrip("/")), request[:_LONGEST], re.IGNORECASE))
+
+
+def calls_it_new(request: str, name: str) -> bool:
+    return follows(request, "create|make|write|new|named|called|as", name)
+
+
+def asks_for_change(request: str) -> bool:
+    return bool(_ASKS_FOR_CHANGE.search(request[:_LONGEST])) and not _ASKS_HOW.search(request)
+
+
+def is_question(request: str) -> bool:
+    return bool(_QUESTION.search(request[:_LONGEST])) and not asks_for_change(request)
+
+
+def words(text: str) -> set[str]:
+    """The words and numbers of a text that could single out a line or a file."""
+    return set(re.findall(r"[^\W_]{3,}", text[:_LONGEST].lower())) - _FILLER
+
+
+def makes_exceptions(request: str) -> bool:
+    """Whether the things that a request names may be the ones to leave alone."""
+    return bool(_EXCEPTION.search(request[:_LONGEST]))
+
+
+def only_adds(request: str) -> bool:
+    return len(request) < _LONGEST and bool(
+        _ADDS.search(request) and not _TAKES_AWAY.search(request)
+    )
+
+
+def literals(request: str) -> list[str]:
+    """The identifiers and numbers that a request asks about."""
+    return _LITERAL.findall(request[:_LONGEST])
+
+
+def facts(reply: str) -> list[str]:
+    """The numbers and file names in a short reply, which it must have got from somewhere."""
+    return (
+        _FACT.findall(re.sub(r"(?<=\d),(?=\d{3})|\\", "", reply)) if len(reply) < _LONGEST else []
+    )
+
+
+def forbids_looking(request: str) -> bool:
+    return bool(_NO_LOOKING.search(request[:_LONGEST]))
+
+
+def is_about_files(text: str) -> bool:
+    return bool(_ABOUT_FILES.search(text[:_LONGEST]))
+
+
+def is_negative(reply: str) -> bool:
+    return bool(_NEGATIVE.search(reply[:_OPENING])) or says_unable(reply)
+
+
+def says_unable(reply: str) -> bool:
+    return len(reply) < _LONGEST and bool(_UNABLE.search(reply[:_OPENING]))
+
+
+def declines(reply: str) -> bool:
+    """Whether the model chooses not to, which can be right, rather than thinks that it can't."""
+    return bool(_DECLINES.search(reply[:_LONGEST]))
+
+
+def claims_change(reply: str) -> bool:
+    return bool(_CLAIM.search(reply[:_LONGEST])) and not is_negative(reply)
