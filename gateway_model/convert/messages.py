@@ -60,7 +60,7 @@ def to_turns(messages: Sequence[BaseMessage]) -> list[Turn]:
         turns.append(turn)
     if invalid:
         _keep_answered(invalid, {turn.call_id for turn in turns if turn.call_id})
-    _name_speakers([turn for turn in turns if turn.name and turn.role != "tool"])
+    _name_speakers(turns)
     return turns
 
 
@@ -191,22 +191,22 @@ def _mark_failed(result: Turn) -> None:
         _prefix(result, "Error:")
 
 
-def _name_speakers(named: list[Turn]) -> None:
+def _name_speakers(turns: list[Turn]) -> None:
     """Put names in the text, since Ollama has no field for them and most templates ignore it.
 
     An agent signs all its messages. That one name says nothing, and the model would copy it.
     """
-    alone = len({turn.name for turn in named if turn.role == "assistant"}) == 1
-    for turn in named:
-        if (turn.text or turn.parts) and not (alone and turn.role == "assistant"):
+    agents = {turn.name for turn in turns if turn.role == "assistant"} - {""}
+    labelled = ("system", "user", "assistant") if len(agents) > 1 else ("system", "user")
+    for turn in turns:
+        if turn.role in labelled and turn.name and (turn.text or turn.parts):
             _prefix(turn, f"{turn.name}:")
-        turn.name = ""
 
 
 def _prefix(turn: Turn, label: str) -> None:
-    turn.text = f"{label} {turn.text}"
-    if turn.parts:
-        turn.parts = [label, *turn.parts]
+    if not turn.text.startswith(label):
+        turn.text = f"{label} {turn.text}"
+        turn.parts = turn.parts and [label, *turn.parts]
 
 
 def _keep_answered(invalid: list[tuple[Turn, list[InvalidToolCall]]], answered: set[str]) -> None:

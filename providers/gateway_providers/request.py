@@ -37,7 +37,7 @@ class Turn:
     call_id: str = ""
     """For a tool result: the call that it answers."""
     name: str = ""
-    """For a tool result: the tool that ran."""
+    """The tool that gave a result. For other roles the speaker, whom `text` names if need be."""
     parts: Sequence[str | Image] = ()
     """Text and images in their order. Set only when there are images; `text` is set too."""
 

@@ -28,8 +28,10 @@ _ERRORS = {
 }
 
 
-def leave_out_unseen(turns: Sequence[Turn], info: ModelInfo, *, fetches: bool) -> list[Turn]:
+def leave_out_unseen(turns: Sequence[Turn], info: ModelInfo, *, fetches: bool) -> Sequence[Turn]:
     """Return the turns with only the images that the server and the model take."""
+    if not [turn for turn in turns if turn.parts]:
+        return turns
     newest = len(turns) - 1
     while newest > 0 and turns[newest].role == turns[newest - 1].role == "tool":
         newest -= 1
