@@ -79,6 +79,7 @@ _MINIMAX_M3 = Family(
     switch_values=("disabled", "enabled"),
     replay="all",
 )
+_NORTH = Family("north", opens_reasoning=True, thinking_switch="reasoning", special_markers=True)
 _GRANITE_3_2 = Family("granite-3.2", thinking_switch="thinking", replays_calls=False)
 _GRANITE_3_3 = replace(
     _GRANITE_3_2,
@@ -102,6 +103,7 @@ _BY_NAME: tuple[tuple[str, Family], ...] = (
     (r"gpt.?oss", _GPT_OSS),
     (r"glm.?(4[._][7-9]|5)(?!b)", Family("glm-4.7", opens_reasoning=True)),
     (r"glm", Family("glm")),
+    (r"kimi.?k3", replace(_KIMI, name="kimi-k3", opens_reasoning=True, special_markers=True)),
     (r"kimi", _KIMI),
     (r"minimax.?m2", Family("minimax-m2", opens_reasoning=True, always_reasons=True)),
     (r"minimax.?m3", _MINIMAX_M3),
@@ -109,13 +111,13 @@ _BY_NAME: tuple[tuple[str, Family], ...] = (
     (r"granite.?3[._-]3(?!b)", _GRANITE_3_3),
     (r"granite.?3[._-]2(?!b)", _GRANITE_3_2),
     (r"smollm3", Family("smollm3", replays_calls=False)),
-    (r"lfm2(?![._]5)", Family("lfm2", replays_calls=False)),
+    (r"lfm2(?![._]5)", Family("lfm2", replays_calls=False, special_markers=True)),
+    (r"north.?mini|cohere2.?moe", _NORTH),
     (r"hunyuan", Family("hunyuan", answer_tag="answer")),
+    (r"minicpm.?5(?!b)", Family("minicpm-5", opens_on_request=True)),
+    (r"^(nvidia.)?nemotron.nano.*v2", Family("nemotron-nano-2", opens_reasoning=True)),
     (r"nemotron.?3(?![\db])", Family("nemotron-3", opens_reasoning=True)),
-    (
-        r"(mi[sx]|minis|magis|devs|codes|pix)tral",
-        _MISTRAL,
-    ),
+    (r"(mi[sx]|minis|magis|devs|codes|pix)tral", _MISTRAL),
     (r"gemma.?4(?!b)", Family("gemma-4", special_markers=True)),
     (r"gemma.?3(?!b)", Family("gemma-3", alternates=True)),
     (r"gemma", Family("gemma", alternates=True, system_role=False)),

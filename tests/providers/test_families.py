@@ -15,6 +15,11 @@ from gateway_providers.families import family_of, nearest_effort
         ("MiniMaxAI/MiniMax-M2.5", True),
         ("NVIDIA-Nemotron-3-Nano-30B-A3B", True),
         ("/cache/models--Qwen--Qwen3.5-9B/snapshots/c2020", True),
+        ("deepseek-ai/DeepSeek-V4-Flash", True),
+        ("moonshotai/Kimi-K3", True),
+        ("CohereLabs/North-Mini-Code", True),
+        ("nvidia/NVIDIA-Nemotron-Nano-9B-v2", True),
+        ("moonshotai/Kimi-K2-Instruct", False),
         ("qwen3:8b", False),
         ("qwen3_8b", False),
         ("Qwen3-Coder-30B", False),
@@ -72,3 +77,4 @@ def test_an_effort_moves_to_the_nearest_accepted_level():
         "high",
     ]
     assert nearest_effort("max", ()) == "max"
+    assert nearest_effort("minimal", ("none", "high")) == "high"
