@@ -2,7 +2,7 @@
 
     python examples/read_only_agent.py [FOLDER] [QUESTION] [MODEL]
 
-Long files come a page at a time. The agent's notes go to /scratch/, which is kept in memory.
+Long files come a page at a time. The agent's notes go to /.agent-scratch/, in memory.
 """
 
 import sys
@@ -13,27 +13,11 @@ from deepagents import (
     create_deep_agent,
     register_harness_profile,
 )
-from deepagents.backends import CompositeBackend, FilesystemBackend, StateBackend
-from deepagents.backends.protocol import DeleteResult, EditResult, WriteResult
 from langchain.agents.middleware import ModelCallLimitMiddleware, ToolCallLimitMiddleware
 
-from gateway_model import LocalGatewayChatModel
+from gateway_model import FolderBackend, LocalGatewayChatModel
 
 TOOL_CALLS = 12
-REFUSAL = "Error: this folder is read-only. Write under /scratch/ instead."
-
-
-class ReadOnlyFolder(FilesystemBackend):
-    """Safer than a rule that denies `/**`, which does not match hidden files such as `.env`."""
-
-    def write(self, *args: object, **kwargs: object) -> WriteResult:
-        return WriteResult(error=REFUSAL)
-
-    def edit(self, *args: object, **kwargs: object) -> EditResult:
-        return EditResult(error=REFUSAL)
-
-    def delete(self, *args: object, **kwargs: object) -> DeleteResult:
-        return DeleteResult(error=REFUSAL)
 
 
 def main(folder: str = ".", question: str = "What is in here?", name: str = "qwen3:8b") -> None:
@@ -46,12 +30,8 @@ def main(folder: str = ".", question: str = "What is in here?", name: str = "qwe
 
     agent = create_deep_agent(
         model=model,
-        system_prompt="Answer from the files under /. Keep any notes in /scratch/.",
-        backend=CompositeBackend(
-            default=ReadOnlyFolder(root_dir=folder, virtual_mode=True),
-            routes={"/scratch/": StateBackend()},
-            artifacts_root="/scratch/",  # where deepagents saves the history that it summarises
-        ),
+        system_prompt="Answer from the files under /. Keep any notes in /.agent-scratch/.",
+        backend=FolderBackend(folder),
         middleware=[
             ToolCallLimitMiddleware(run_limit=TOOL_CALLS),  # then the model is told to stop
             ModelCallLimitMiddleware(run_limit=TOOL_CALLS + 3),  # and this ends it if it won't

@@ -18,6 +18,7 @@ from gateway_providers.estimate import estimate_tokens
 _SECONDS_BEFORE_NOTE = 1.0
 _SECONDS_FOR_FIRST_BYTE = 10.0
 _FILE = "piped.txt"
+_CONVERT = "Convert it first, as with iconv."
 
 
 class Pipe:
@@ -64,9 +65,9 @@ def _decoded(data: bytearray) -> str:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        text = "\0"
+        raise CommandError(f"The piped input is not UTF-8 text. {_CONVERT}") from None
     if "\0" in text:
-        raise CommandError("The piped input is not UTF-8 text. Convert it first, as with iconv.")
+        raise CommandError(f"The piped input holds NUL bytes, so it is not UTF-8 text. {_CONVERT}")
     return text.replace("\r\n", "\n") if text.strip() else ""
 
 

@@ -35,8 +35,8 @@ def test_the_read_only_agent_pages_and_keeps_notes(fake, example, tmp_path):
     fake.reply(
         call("read_file", file_path="/log.txt"),
         lambda chat: next_page(last_text(chat)),
-        call("write_file", file_path="/scratch/notes.md", content="Only words."),
-        call("read_file", file_path="/scratch/notes.md"),
+        call("write_file", file_path="/.agent-scratch/notes.md", content="Only words."),
+        call("read_file", file_path="/.agent-scratch/notes.md"),
         lambda chat: Say(last_text(chat)),
     )
     assert example("read_only_agent.py", tmp_path).endswith("Only words.\n")

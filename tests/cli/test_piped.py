@@ -12,7 +12,7 @@ from gateway_model.cli import piped
 from gateway_model.cli.app import app
 from gateway_model.cli.run import run_task
 from gateway_model.cli.terminal import CommandError
-from tests.agents.driving import call, last_text
+from tests.agents.driving import call, last_text, read_to_the_end
 from tests.support.fake_replies import Say
 
 
@@ -45,9 +45,10 @@ def test_a_blank_input_adds_nothing(run, fake):
 
 
 def test_text_too_long_for_the_window_is_a_file_in_memory(run, fake, folder):
-    fake.reply(lambda chat: call("read_file", file_path=last_text(chat).split()[-1][:-1], offset=5))
+    fake.reply(lambda chat: call("read_file", file_path=last_text(chat).split()[-1][:-1]))
+    fake.default = read_to_the_end
     assert run(b"a" * 100_000 + b"The end.").exit_code == 0
-    assert last_text(fake.chats[1]).endswith("The end.")
+    assert "The end." in last_text(fake.chats[-1])
     assert not list(folder.iterdir())
 
 

@@ -35,8 +35,7 @@ def results(chat):
 
 
 @pytest.fixture(autouse=True)
-def _files(folder, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+def _files(folder):
     (folder / "notes.md").write_bytes(b"Buy plums.\r\nAnd tea.\r\n")
     (folder / "old").mkdir()
     (folder / "old/a.txt").write_bytes(b"a")

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from deepagents import create_deep_agent
 
-from gateway_model.agents.files.backend import FolderBackend
+from gateway_model import FolderBackend
 from gateway_model.agents.files.journal import Change
 from tests.agents.driving import GO, call, every_run, last_text
 from tests.support.fake_replies import Say
