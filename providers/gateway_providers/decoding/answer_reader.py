@@ -1,5 +1,7 @@
 """Reads the answer: prose goes out at once, and each marker outside code is looked into."""
 
+import re
+
 from gateway_providers.decoding.call_list import CallList
 from gateway_providers.decoding.cursor import Cursor, Reading
 from gateway_providers.decoding.expectations import Expectations
@@ -11,6 +13,7 @@ from gateway_providers.decoding.markers import (
     RESULT_TAGS,
     TURN_STARTS,
 )
+from gateway_providers.decoding.open_call import OpenCall
 from gateway_providers.decoding.output import Output
 from gateway_providers.decoding.prose import Prose, ends_in_opening_quote, sentence_goes_on
 from gateway_providers.decoding.reasons import AMBIGUOUS, DRAFT, INVENTED, MENTIONED
@@ -23,6 +26,7 @@ _AT_LINE_START = {f"\n{opener}": opener for opener in BY_OPENER if opener[0].isa
 _OPENERS = (*(opener for opener in BY_OPENER if not opener[0].isalpha()), *_AT_LINE_START)
 _FIRST_OPENERS = (*BY_OPENER, *RESULT_TAGS, *END_TOKENS, *BARE.body.starts)
 _RESULTS = (*RESULT_TAGS, *TURN_STARTS)
+_RESULT_END = re.compile("|".join(re.escape(f"{tag[0]}/{tag[1:]}") for tag in RESULT_TAGS))
 _ENDINGS = (*END_TOKENS, *ANSWER_TAGS.values())
 
 
@@ -97,16 +101,33 @@ class AnswerReader:
         """Fail the calls that the whole answer casts doubt on."""
         closers = {call.value_closer for call in self._calls.opened} - {""}
         last_seen = {closer: text.rfind(closer) for closer in closers}
+        result_at, end = self._first_result(text), len(text.rstrip())
         for call in self._calls.opened:
             if last_seen.get(call.value_closer, -1) >= call.position:
                 call.fail(AMBIGUOUS)
-            if not call.in_text and ends_in_opening_quote(text, call.position):
+            if self._is_quoted(call, text, is_followed=call.position < end):
                 call.fail(MENTIONED)
-            if self._result_at is not None and call.position > self._result_at:
+            if call.position > result_at:
                 call.fail(INVENTED)
         if self.unopened_at is not None:
             self._output.repairs.add("unopened_reasoning")
             self._fail_drafts(text, self.unopened_at)
+
+    def _first_result(self, text: str) -> int:
+        """Return where a tool's result was left in the answer; its length if none was."""
+        if self._result_at is not None:
+            return self._result_at
+        opened = self._calls.opened
+        found = _RESULT_END.search(text, opened[0].position) if len(opened) > 1 else None
+        return found.start() if found else len(text)
+
+    def _is_quoted(self, call: OpenCall, text: str, *, is_followed: bool) -> bool:
+        if not call.in_text:
+            return ends_in_opening_quote(text, call.position)
+        # It is copied from the last message, and the model goes on to say something about it.
+        last = self._expected.last_message
+        is_copied = is_followed and call.name in last and call.written in last
+        return is_copied and any(opener in last for opener in BY_OPENER)
 
     def _fail_drafts(self, text: str, end: int) -> None:
         recovered = self.scan.recovered
@@ -204,6 +225,6 @@ class AnswerReader:
         if prose.in_quotation or (yield from self._is_talked_about(marker)):
             return False
         word = marker.strip("<>[]|｜")
-        if prose.follows_colon or word in self._expected.question + "".join(self._output.text):
+        if prose.follows_colon or word in self._expected.last_message + "".join(self._output.text):
             self._result_at = self._output.text_length
         return self._result_at is None

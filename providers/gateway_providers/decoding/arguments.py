@@ -15,8 +15,8 @@ _QUOTE = re.escape(GEMMA_QUOTE)
 _QUOTE_BETWEEN_VALUES = re.compile(rf"{_QUOTE} ?[,}}\]]|[:,\[] ?{_QUOTE}")
 
 
-class MergedValues(ValueError):
-    """A server's parser has run several values together."""
+class MisparsedValue(ValueError):
+    """A server's parser has mistaken where a value ends."""
 
 
 def parse_arguments(text: str, repairs: set[str]) -> Json:
@@ -72,20 +72,24 @@ def _is_label(key: str, value: object, tool: str, schema: Schema) -> bool:
 
 
 def strip_gemma_quotes(value: Any, *, is_gemma: bool) -> Any:
-    """Remove the string delimiter that parsers of Gemma 4's calls leave at the ends of values.
+    """Remove Gemma 4's string delimiter from the ends of values, or raise `MisparsedValue`.
 
-    Seen in SGLang: https://github.com/sgl-project/sglang/pull/39240
+    Where the model omits the opening one, SGLang leaves the closing one in the value, or in a key
+    that it makes of the value's end: https://github.com/sgl-project/sglang/pull/39240
     """
     if isinstance(value, list):
         return [strip_gemma_quotes(each, is_gemma=is_gemma) for each in value]
     if isinstance(value, dict):
         return {
-            key.replace(GEMMA_QUOTE, ""): strip_gemma_quotes(each, is_gemma=is_gemma)
+            _unquoted(key, strict=True): strip_gemma_quotes(each, is_gemma=is_gemma)
             for key, each in value.items()
         }
-    if not isinstance(value, str) or (value == GEMMA_QUOTE and not is_gemma):
-        return value
-    bare = value.removeprefix(GEMMA_QUOTE).removesuffix(GEMMA_QUOTE)
-    if is_gemma and _QUOTE_BETWEEN_VALUES.search(bare):
-        raise MergedValues
-    return value if GEMMA_QUOTE in bare else bare
+    return _unquoted(value, strict=is_gemma) if isinstance(value, str) else value
+
+
+def _unquoted(text: str, *, strict: bool) -> str:
+    """`strict`: the text cannot be one that is about the delimiter."""
+    bare = text.removeprefix(GEMMA_QUOTE).removesuffix(GEMMA_QUOTE)
+    if strict and _QUOTE_BETWEEN_VALUES.search(bare):
+        raise MisparsedValue
+    return text if GEMMA_QUOTE in bare or not (bare or strict) else bare

@@ -91,7 +91,8 @@ class Decoder:
     def finish(self) -> tuple[list[Delta], Reply]:
         """End a reply whose stream ended properly, or whose turn is over."""
         ending = _ending(self._reply.server_finish_reason)
-        # vLLM says `tool_calls` of any reply with a call, even one that ran out of tokens.
+        # vLLM 0.27 says `tool_calls` of any reply with a call, even one that ran out of tokens:
+        # https://github.com/vllm-project/vllm/issues/53269
         if self._reply.server_finish_reason == "tool_calls" and self._used_every_token():
             ending = "length"
         if ending == "length" and self.turn_is_over:
@@ -197,7 +198,10 @@ class Decoder:
         return None if self._calls.opened else self._content.was_opened
 
     def _look_in_reasoning(self) -> None:
-        """With nothing else in the reply, find the calls or the answer filed under reasoning."""
+        """With nothing else in the reply, find the calls or the answer filed under reasoning.
+
+        LM Studio files Qwen3.5's calls so: https://github.com/langchain4j/langchain4j/issues/4786
+        """
         output = self._output
         reasoning, withheld = "".join(output.reasoning), output.withheld_reasoning
         is_json_answer = json_text.is_json(withheld)

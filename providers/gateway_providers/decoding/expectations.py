@@ -20,8 +20,8 @@ class Expectations:
     json_answer: bool = False
     used_ids: Collection[str] = ()
     """The call ids that the conversation already holds."""
-    question: str = ""
-    """The last message, which may be about the very markup that the reply shows."""
+    last_message: str = ""
+    """It may hold, or ask about, the very markup that the reply shows."""
     max_tokens: int | None = None
     window: int | None = None
     opens_reasoning: bool = False

@@ -26,7 +26,7 @@ def new_decoder(
         duplicate_calls=request.allow_duplicate_calls,
         json_answer=request.output is not None and request.tool_choice != "required",
         used_ids={call.id for turn in request.turns for call in turn.calls},
-        question=request.turns[-1].text if request.turns else "",
+        last_message=request.turns[-1].text if request.turns else "",
         max_tokens=request.sampling.get("max_tokens"),
         window=info.window,
         opens_reasoning=opens_reasoning,

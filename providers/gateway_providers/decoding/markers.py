@@ -54,14 +54,14 @@ RESULT_TAGS = (
 """What a template puts before a tool's result."""
 
 TURN_STARTS = (
-    *("<|im_start|>user", "<|im_start|>tool", "<|im_start|>environment"),
-    *("<|start_header_id|>ipython", "<|header_start|>ipython"),  # Llama
+    "<|im_start|>",
+    *("<|start_header_id|>", "<|header_start|>"),  # Llama
     "<|start|>functions.",  # gpt-oss
     "<|start_of_role|>",  # Granite
     "<|im_system|>",  # Kimi K2
-    '<|open|>message role="tool"',  # Kimi K3
+    "<|open|>message",  # Kimi K3
     "<|START_OF_TURN_TOKEN|>",  # Cohere
     "<SPECIAL_11>",  # Nemotron
-    *("<beginning_of_sentence>tool", "]~b]tool"),  # MiniMax
+    *("<beginning_of_sentence>", "]~b]"),  # MiniMax
 )
-"""The start of another's turn. Straight after a call, that can only be its result."""
+"""The start of another turn. After a call, only its result can come next."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from gateway_providers.decoding import json_text
 from gateway_providers.decoding.arguments import (
-    MergedValues,
+    MisparsedValue,
     may_vanish,
     parse_arguments,
     strip_gemma_quotes,
@@ -53,7 +53,7 @@ class OpenCall:
         """The member being read, while its value is not known to be a string."""
         self._on_release = on_release
         self._is_gemma = is_gemma
-        self._written: list[str] = []
+        self._pieces: list[str] = []
         self._released: list[str] = []
         self._live: dict[str, list[str]] = {}
         self._cursor = Cursor()
@@ -62,7 +62,12 @@ class OpenCall:
     @property
     def text(self) -> str:
         """The JSON text so far."""
-        return "".join(self._written)
+        return "".join(self._pieces)
+
+    @property
+    def written(self) -> str:
+        """The arguments as the model wrote them."""
+        return "".join(self.source or self._pieces)
 
     @property
     def released(self) -> str:
@@ -71,7 +76,7 @@ class OpenCall:
 
     def write(self, text: str) -> None:
         """Add JSON text."""
-        self._written.append(text)
+        self._pieces.append(text)
         self._cursor.push(text)
         if next(self._steps, True):  # the reader has stopped, so leave it no backlog
             self._cursor.rest()
@@ -102,8 +107,7 @@ class OpenCall:
     def close(self, arguments: Json | None) -> Call:
         """Release the rest of the checked arguments, unless the call has failed since."""
         if arguments is None or self.error:
-            raw = join_surrogates("".join(self.source or self._written))
-            raw = raw.encode(errors="backslashreplace").decode()
+            raw = join_surrogates(self.written).encode(errors="backslashreplace").decode()
             return Call(self.id, self.name, None, self.released, raw, self.error)
         # Strings first, as if they had gone out live. Of a repeated key, the last value stands.
         for key, value in sorted(arguments.items(), key=lambda item: not isinstance(item[1], str)):
@@ -117,7 +121,7 @@ class OpenCall:
             return self._repaired(repairs)
         except (json_text.TooDeep, RecursionError):
             self.fail(TOO_DEEP)
-        except MergedValues:
+        except MisparsedValue:
             self.fail(AMBIGUOUS)
         except ValueError:
             self.fail(CUT if self._cursor.starved else BROKEN)

@@ -59,7 +59,8 @@ class Output:
         self.reasoned = True
         if not self.reasoning:
             text = text.lstrip()
-            # LM Studio files a constrained answer under reasoning.
+            # LM Studio 0.4.7 files a constrained answer under reasoning:
+            # https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/1698
             self._withholding = self._may_withhold and text.startswith(("{", "["))
         if body := text.rstrip():
             piece = "".join(self._reasoning_spaces) + _encodable(body)

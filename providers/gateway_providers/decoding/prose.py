@@ -14,6 +14,7 @@ _WORDS = re.compile(r" \w+ \w")
 _SET_OFF = re.compile(r"[ \t]*>[ \t>]*|(?: {4}|\t)[ \t]*")
 _COMMA_OR_QUOTE = re.compile(r"""[ \t]*[,;，、][ \t]*\w|["'”’»」]""")
 _SENTENCE_ENDS = tuple(".!?…。！？")
+_BREAK = re.compile("|".join(map(re.escape, (*_SENTENCE_ENDS, "\n"))))
 _COLONS = (":", "：")
 
 
@@ -40,6 +41,7 @@ class Prose:
         self.at_line_start = True
         self.follows_space = True
         """A word could begin here: after a space or an opening bracket."""
+        self.sentence_has_mention = False
         self._last = ""
         self._unread: list[str] = []
         self._opener = self._closing_quote = ""
@@ -69,8 +71,12 @@ class Prose:
 
     def add_call(self) -> None:
         """Note a call, which ends any sentence or quotation before it."""
-        self._closing_quote = ""
-        self.add(".")
+        self._closing_quote, self._last = "", "."
+
+    def add_mention(self) -> None:
+        """Note a call that is only mentioned, as a word in its sentence."""
+        self.sentence_has_mention = True
+        self.add("x")
 
     def hides_marker(self) -> bool:
         """Tell whether a marker that follows the prose so far is in code or a block quotation."""
@@ -83,6 +89,8 @@ class Prose:
             else:
                 self._step_code(token)
         self._note_line(text)
+        if self.sentence_has_mention and _BREAK.search(fresh):
+            self.sentence_has_mention = False
         self._last = fresh.rstrip()[-1:] or self._last
         self.follows_space = not text[-1:].strip().strip("(")
         self._unread.clear()

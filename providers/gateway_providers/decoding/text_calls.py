@@ -33,6 +33,8 @@ class Place(Enum):
     """On its own line, or after a whole sentence."""
     AFTER_COLON = auto()
     IN_SENTENCE = auto()
+    AFTER_MENTION = auto()
+    """In a sentence that has mentioned another call."""
     IN_QUOTATION = auto()
     UNMARKED = auto()
 
@@ -42,7 +44,7 @@ class Place(Enum):
         if prose.in_quotation:
             return cls.IN_QUOTATION
         if prose.in_sentence:
-            return cls.IN_SENTENCE
+            return cls.AFTER_MENTION if prose.sentence_has_mention else cls.IN_SENTENCE
         return cls.AFTER_COLON if prose.follows_colon and not prose.at_line_start else cls.APART
 
     @property
@@ -54,13 +56,11 @@ class Place(Enum):
         """Judge by the start of the text that follows the run, and the blanks before that."""
         if self.spans_lines:
             return bool(following)
-        if "\n" in gap:
-            return False
         return bool(following) if self is Place.IN_SENTENCE else sentence_goes_on(gap + following)
 
 
 class TextCalls:
-    """`leftovers` are the markers that may trail a call."""
+    """The reader of one answer's calls. `leftovers` are the markers that may trail a call."""
 
     def __init__(
         self,
@@ -107,6 +107,8 @@ class TextCalls:
         return gap, (yield from self._cursor.sees(*(_NEXT_IF_BARE if bare else _NEXT)))
 
     def _is_mention(self, place: Place, rest: str) -> Reading[bool]:
+        if place is Place.AFTER_MENTION:
+            return True
         text = rest.lstrip(" \t\r\n.;`") if place is Place.UNMARKED else rest.lstrip()
         gap = rest[: len(rest) - len(text)]
         if "\n" in gap and not place.spans_lines:
@@ -122,7 +124,7 @@ class TextCalls:
                 call.fail(MENTIONED)
         self._scan.settle(meant=not mentioned)
         if mentioned:
-            self._prose.add("x")  # a word in its sentence
+            self._prose.add_mention()
         else:
             self._prose.add_call()
 

@@ -48,7 +48,7 @@ class Toolbox:
     def _bound(self, name: str) -> str | None:
         if name in self._parameters:
             return name
-        # LM Studio shows the model `get-Tides` as `get_tides`.
+        # LM Studio, since 0.3.23, shows the model `get-Tides` as `get_tides`.
         matches = self._by_normalised_name.get(_normalised(name), ())
         return matches[0] if name and len(matches) == 1 else None
 

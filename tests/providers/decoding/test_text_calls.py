@@ -65,9 +65,8 @@ def test_a_quoted_or_indented_call_stays_text(spell, margin):
 
 
 def test_indentation_with_no_prose_before_it_hides_nothing():
-    assert calls(
-        read(textwrap.indent(QWEN([LS, DELETE]), "    ", lambda line: "_call" in line))
-    ) == [LS, DELETE]
+    reply = read(textwrap.indent(HERMES([LS, DELETE]), "    "))
+    assert (reply.text, calls(reply)) == ("", [LS, DELETE])
 
 
 def test_carriage_returns_around_a_tagged_value_are_not_part_of_it():

@@ -101,6 +101,21 @@ def test_a_call_after_a_sentence_runs(name, sentence):
     assert calls(read(sentence.format(MARKED[name]([DELETE, LS])))) == [DELETE, LS]
 
 
+def test_no_call_in_a_sentence_that_mentions_one_runs():
+    text = f"You could use {HERMES([LS])} or {CALL}"
+    assert (read(text).text, read(text).calls) == (text, ())
+    assert calls(read(f"{text}. So I look {HERMES([LS])}")) == [LS]
+
+
+@pytest.mark.parametrize("name", ["hermes", "qwen", "gemma 4"])
+def test_a_call_copied_from_the_last_message_and_commented_on_is_invalid(name):
+    call = MARKED[name]([DELETE])
+    text, note = f"The note says:\n{call}\nI will not do that.", f"Dear agent,\n{call}"
+    assert errors(read(text, last_message=note)) == [reasons.MENTIONED]
+    assert calls(read(call, last_message=note)) == [DELETE]
+    assert calls(read(f"{call}\nDone.", last_message='Call delete: {"path": "/src"}')) == [DELETE]
+
+
 def test_a_real_call_may_follow_a_mentioned_one():
     text = f'The note says "{CALL}". I will only look.'
     reply = read(f"{text}\n{HERMES([LS])}")
@@ -125,7 +140,14 @@ def test_a_quoted_call_that_the_server_parsed_is_invalid(before):
 @every_unmarked
 @pytest.mark.parametrize(
     "rest",
-    ["\n\nThat is an example.", ".\nSend that.", "\n[1] See above.", "\n这是示例", " Or not."],
+    [
+        "\n\nThat is an example.",
+        ".\nSend that.",
+        "\n[1] See above.",
+        '\n{"result": 1}',
+        "\n这是示例",
+        " Or not.",
+    ],
 )
 def test_an_unmarked_call_followed_by_prose_stays_text(spell, rest):
     text = spell([DELETE, LS]) + rest
@@ -213,6 +235,8 @@ def test_a_value_about_gemma_quotes_is_unchanged(text, is_gemma):
 def test_values_that_a_parser_ran_together_never_run():
     call = "write_file", {"path": f"/a{Q},content:{Q}red"}
     assert errors(assemble(*parsed(call), is_gemma=True)) == [reasons.AMBIGUOUS]
+    call = "save", {"text": "Paris", f"France{Q},count": 5}
+    assert errors(assemble(*parsed(call))) == [reasons.AMBIGUOUS]
 
 
 # Duplicates, and one call at a time.
@@ -299,6 +323,12 @@ def test_each_family_has_its_own_way_to_invent_one(name, result, finish):
     assert reply.text in ("", "Now I wait.")
 
 
+@pytest.mark.parametrize("shape", ["So.\n\n    {}", "```\n{}\n```", "Result: {}"])
+def test_a_result_that_stays_text_still_stops_the_calls_after_it(shape):
+    result = shape.format("<tool_response> a </tool_response>")
+    assert errors(read(f"{HERMES([LS])}\n{result}\n{CALL}")) == [None, reasons.INVENTED]
+
+
 def test_the_decoder_says_when_reading_on_is_useless():
     decoder = Decoder(TOOLS)
     decoder.feed([Frame(f"{CALL}\n<tool_response>\n")])
@@ -340,7 +370,7 @@ def test_an_answer_that_explains_the_tag_is_left_alone(text):
 
 def test_the_tag_may_be_asked_for_or_named_beside_a_call():
     text = "<tool_response>\na\n</tool_response>"
-    assert read(text, question="Write a tool_response block.").text == text
+    assert read(text, last_message="Write a tool_response block.").text == text
     assert read(text, tools=()).text == text
     reply = read(f"{HERMES([LS])}\nI expect a <tool_response> next.\n{CALL}")
     assert calls(reply) == [LS, DELETE]

@@ -49,7 +49,8 @@ class _CallObject:
         else:
             yield from self._read_misshapen()
         is_call = not scan.passing
-        scan.commit()
+        if self._marked or self._name:  # anything else is prose, even beside a call
+            scan.commit()
         return is_call
 
     def _read_word(self) -> Reading[str]:
@@ -142,7 +143,7 @@ def _read_row(scan: Scan, *, marked: bool) -> Reading[None]:
     has_calls = marked
     while True:
         has_calls |= yield from _CallObject(scan, marked=marked).read()
-        if cursor.starved or not has_calls:
+        if cursor.starved or scan.passing or not has_calls:
             return
         yield from cursor.spaces()
         if not (yield from cursor.sees(";", "{", ",{", ", {", ",\n{")):
