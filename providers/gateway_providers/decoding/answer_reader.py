@@ -10,8 +10,8 @@ from gateway_providers.decoding.markers import (
     END_TOKENS,
     REASONING_CLOSERS,
     REASONING_OPENERS,
+    RESULT_STARTS,
     RESULT_TAGS,
-    TURN_STARTS,
 )
 from gateway_providers.decoding.open_call import OpenCall
 from gateway_providers.decoding.output import Output
@@ -24,8 +24,8 @@ from gateway_providers.decoding.text_calls import LOOK_AHEAD, Place, TextCalls
 # An opener that is a word counts only at the start of a line, or most words would be held back.
 _AT_LINE_START = {f"\n{opener}": opener for opener in BY_OPENER if opener[0].isalpha()}
 _OPENERS = (*(opener for opener in BY_OPENER if not opener[0].isalpha()), *_AT_LINE_START)
+# With all that begins in `[`, so that none of it is taken for a bare list.
 _FIRST_OPENERS = (*BY_OPENER, *RESULT_TAGS, *END_TOKENS, *BARE.body.starts)
-_RESULTS = (*RESULT_TAGS, *TURN_STARTS)
 _RESULT_END = re.compile("|".join(re.escape(f"{tag[0]}/{tag[1:]}") for tag in RESULT_TAGS))
 _ENDINGS = (*END_TOKENS, *ANSWER_TAGS.values())
 
@@ -59,7 +59,7 @@ class AnswerReader:
         tag = expected.answer_tag
         self._endings = (*_ENDINGS, f"</{tag}>", f"\n</{tag}>") if tag else _ENDINGS
         self._markers = (
-            self._endings + REASONING_CLOSERS + (_OPENERS + _RESULTS if recovers else ())
+            self._endings + REASONING_CLOSERS + (_OPENERS + RESULT_STARTS if recovers else ())
         )
         leftovers = ("</tool_call>", *self._endings)
         self._text_calls = TextCalls(self.scan, calls, self._prose, output.repairs, leftovers)
@@ -155,7 +155,7 @@ class AnswerReader:
             return self._text_calls.read(BY_OPENER[marker], Place.after(self._prose))
         if marker in REASONING_OPENERS:
             return self._read_closing_tag(marker)
-        return self._read_result(marker) if marker in _RESULTS else self._read_ending(marker)
+        return self._read_result(marker) if marker in RESULT_STARTS else self._read_ending(marker)
 
     def _is_talked_about(self, marker: str) -> Reading[bool]:
         """Tell whether a sentence goes on, or ends, after the marker that is next."""
@@ -165,19 +165,21 @@ class AnswerReader:
     def _read_ending(self, marker: str) -> Reading[None]:
         """Drop end tokens, if nothing but calls follows them."""
         cursor, prose = self._cursor, self._prose
-        is_a_word = prose.in_sentence and prose.follows_space and marker[0] != "\n"
+        is_a_word = prose.in_sentence and prose.follows_space and marker in END_TOKENS
         read = []
         while ending := (yield from cursor.take(*self._endings)):
             read += [ending, (yield from cursor.spaces())]
         is_last = cursor.at == len(cursor.text)
-        if not is_a_word and (is_last or (yield from cursor.sees(*BY_OPENER))):
-            is_html = marker == "</s>" and not (is_last and "<s>" not in "".join(self._output.text))
-            if not is_html:
-                self._output.repairs.add("end_token")
-                self._output.gap()
-                prose.add("\n")
-                return
-        self.say("".join(read))
+        if marker == "</s>":  # it also closes struck-out text in HTML
+            is_ending = is_last and "<s>" not in "".join(self._output.text)
+        else:
+            is_ending = is_last or bool((yield from cursor.sees(*BY_OPENER)))
+        if is_a_word or not is_ending:
+            self.say("".join(read))
+        else:
+            self._output.repairs.add("end_token")
+            self._output.gap()
+            prose.add("\n")
 
     def _read_closing_tag(self, marker: str) -> Reading[None]:
         """Note the first closing think tag that ends reasoning, which has by now gone out."""

@@ -53,7 +53,7 @@ RESULT_TAGS = (
 )
 """What a template puts before a tool's result."""
 
-TURN_STARTS = (
+_TURN_STARTS = (
     "<|im_start|>",
     *("<|start_header_id|>", "<|header_start|>"),  # Llama
     "<|start|>functions.",  # gpt-oss
@@ -65,3 +65,5 @@ TURN_STARTS = (
     *("<beginning_of_sentence>", "]~b]"),  # MiniMax
 )
 """The start of another turn. After a call, only its result can come next."""
+
+RESULT_STARTS = (*RESULT_TAGS, *_TURN_STARTS)

@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from gateway_providers.decoding.call_list import CallList
 from gateway_providers.decoding.cursor import Reading
-from gateway_providers.decoding.markers import RESULT_TAGS, TURN_STARTS
+from gateway_providers.decoding.markers import RESULT_STARTS
 from gateway_providers.decoding.prose import Prose, sentence_goes_on
 from gateway_providers.decoding.reasons import CUT, MENTIONED
 from gateway_providers.decoding.scan import Scan, Syntax
@@ -19,8 +19,7 @@ from gateway_providers.decoding.syntaxes import BARE, BY_OPENER, read_syntax
 LOOK_AHEAD = 4
 """How many characters show whether a sentence goes on."""
 
-_RESULTS = (*RESULT_TAGS, *TURN_STARTS)
-_NEXT = (*BY_OPENER, *_RESULTS)
+_NEXT = (*BY_OPENER, *RESULT_STARTS)
 _NEXT_IF_BARE = (*_NEXT, *BARE.body.starts)
 _SPACES = re.compile(r"\s*")
 _NO_WORDS = re.compile(r"[\s.;`]*")
@@ -51,12 +50,6 @@ class Place(Enum):
     def spans_lines(self) -> bool:
         """Text on a later line shows a mention too."""
         return self in (Place.IN_QUOTATION, Place.UNMARKED)
-
-    def is_mention(self, gap: str, following: str) -> bool:
-        """Judge by the start of the text that follows the run, and the blanks before that."""
-        if self.spans_lines:
-            return bool(following)
-        return bool(following) if self is Place.IN_SENTENCE else sentence_goes_on(gap + following)
 
 
 class TextCalls:
@@ -89,7 +82,7 @@ class TextCalls:
         ends_turn = False
         while not (declined or rest.strip()):
             rest, opener = yield from self._read_gap(rest, bare=rows[0] is BARE)
-            ends_turn = opener in _RESULTS
+            ends_turn = opener in RESULT_STARTS
             if not opener or ends_turn or ("\n" in rest and not scan.doubtful):
                 break
             scan.say(rest)
@@ -107,6 +100,7 @@ class TextCalls:
         return gap, (yield from self._cursor.sees(*(_NEXT_IF_BARE if bare else _NEXT)))
 
     def _is_mention(self, place: Place, rest: str) -> Reading[bool]:
+        """Judge by the text that follows the run, of which `rest` has been read."""
         if place is Place.AFTER_MENTION:
             return True
         text = rest.lstrip(" \t\r\n.;`") if place is Place.UNMARKED else rest.lstrip()
@@ -114,9 +108,11 @@ class TextCalls:
         if "\n" in gap and not place.spans_lines:
             return False
         following = text or (yield from self._cursor.line(LOOK_AHEAD))
-        if not following and self._scan.cut and place in (Place.IN_SENTENCE, Place.IN_QUOTATION):
+        if place in (Place.APART, Place.AFTER_COLON):
+            return sentence_goes_on(gap + following)
+        if not following and self._scan.cut and place is not Place.UNMARKED:
             self._scan.recovered[-1].fail(CUT)  # before the words that would have told
-        return place.is_mention(gap, following)
+        return bool(following)
 
     def _settle(self, place: Place, first: int, *, mentioned: bool) -> None:
         if mentioned and place is Place.APART:
