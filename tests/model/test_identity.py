@@ -1,5 +1,6 @@
 """Arguments, names, copies and the cache."""
 
+import asyncio
 import copy
 import subprocess
 import sys
@@ -7,8 +8,10 @@ import sys
 import pytest
 from langchain_core.caches import InMemoryCache
 from langchain_core.exceptions import ModelInvalidRequestError
+from langchain_core.load import dumps
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import ConfigurableField, RunnableLambda
+from langchain_core.tracers.context import collect_runs
 
 from gateway_model import LocalGatewayChatModel
 from tests.support.fake_replies import Say
@@ -125,3 +128,87 @@ def test_using_the_model_loads_neither_deepagents_nor_the_command(fake):
 def test_construction_looks_at_the_server_once(fake):
     fake.chat_model()
     assert [request.path for request in fake.requests] == ["/v1/models"]
+
+
+async def test_building_can_be_awaited_while_the_loop_runs(fake, tmp_path):
+    loop, listing = asyncio.get_running_loop(), {"data": [{"id": "m", "context_length": 9_000}]}
+
+    def once_the_loop_has_run(_):
+        asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result()
+        return listing
+
+    fake.routes["/v1/models"] = once_the_loop_has_run
+    path = tmp_path / "models.yaml"
+    path.write_text(f"models: {{m: {{base_url: '{fake.url}'}}}}")
+    built = await LocalGatewayChatModel.acreate(model="m", base_url=fake.url)
+    declared = await LocalGatewayChatModel.afrom_config("m", path)
+    assert built.profile["max_input_tokens"] == declared.profile["max_input_tokens"] == 9_000
+
+
+@pytest.mark.parametrize("how", ["argument", "assignment", "copy"])
+def test_a_users_window_stays_even_if_it_equals_the_provisional_one(fake, how):
+    fake.window, fake.routes["/v1/models"] = 8_192, {}
+    theirs = {"max_input_tokens": 32_768}
+    model = fake.chat_model(profile=theirs if how == "argument" else None)
+    follower = fake.chat_model()
+    assert follower.profile["max_input_tokens"] == 32_768
+    if how == "assignment":
+        model.profile = theirs
+    if how == "copy":
+        model = model.model_copy(update={"profile": theirs})
+    fake.routes.clear()
+    for each in (model, copy.deepcopy(model), model.model_copy()):
+        each.invoke("hi")
+        assert (each.profile["max_input_tokens"], each.profile["tool_calling"]) == (32_768, True)
+    for each in (follower, copy.deepcopy(follower), follower.model_copy()):
+        each.invoke("hi")
+        assert each.profile["max_input_tokens"] == 8_192
+
+
+HEADERS = {"extra_headers": {"X-Key": "hunter2"}}
+BINDINGS = {
+    "bind": lambda model: model.bind(**HEADERS),
+    "twice": lambda model: model.bind(seed=1).bind(**HEADERS).bind(seed=2),
+    "tools": lambda model: model.bind_tools([], **HEADERS),
+    "after a config": lambda model: model.with_config(tags=["a"]).bind(**HEADERS),
+    "before a retry": lambda model: model.bind(**HEADERS).with_retry(),
+    "structured": lambda model: model.with_structured_output(method="json_mode", **HEADERS),
+}
+
+
+@pytest.mark.parametrize("bind", BINDINGS.values(), ids=BINDINGS)
+def test_a_bound_header_reaches_the_server_and_nothing_else(fake, bind):
+    bound = bind(fake.reply(Say("{}")).chat_model())
+    with collect_runs() as traced:
+        bound.invoke("hi")
+    assert fake.chat_requests[0].headers["x-key"] == "hunter2"
+    assert "hunter2" not in repr(bound) + dumps(bound) + repr(traced.traced_runs)
+
+
+def test_a_tracer_sees_a_calls_settings_but_not_its_headers(fake):
+    with collect_runs() as traced:
+        fake.chat_model(seed=7).invoke("hi", {"metadata": {"a": 1}}, top_k=3, **HEADERS)
+    assert traced.traced_runs[0].extra["invocation_params"] == {
+        "_type": "local-gateway",
+        "model": fake.model,
+        "base_url": fake.url,
+        "seed": 7,
+        "top_k": 3,
+        "stop": None,
+    }
+
+
+def test_a_tracer_sees_a_copy_as_itself(fake):
+    model = fake.chat_model(seed=1)
+    with collect_runs() as traced:
+        model.invoke("hi")
+        model.model_copy(update={"seed": 2}).invoke("hi")
+    assert ["seed=2" in str(run.serialized) for run in traced.traced_runs] == [False, True]
+
+
+def test_bound_headers_and_not_threads_tell_cache_entries_apart(fake):
+    model = fake.chat_model(cache=InMemoryCache())
+    for thread, route in enumerate("aab"):
+        bound = model.bind(extra_headers={"X-Route": route})
+        bound.invoke("hi", {"configurable": {"thread_id": thread}})
+    assert [request.headers["x-route"] for request in fake.chat_requests] == ["a", "b"]

@@ -1,0 +1,1 @@
+from tests.support.wires import pauses  # noqa: F401
