@@ -78,14 +78,18 @@ class LocalGatewayChatModel(ModelBase):
     @classmethod
     async def acreate(cls, **settings: Any) -> Self:
         """Build a model without blocking the event loop while its server is looked at."""
-        return await asyncio.to_thread(cls, **settings)
+        model = await asyncio.to_thread(cls, **settings)
+        await model._alook_at_server()
+        return model
 
     @classmethod
     async def afrom_config(
         cls, name: str | None = None, path: str | os.PathLike[str] | None = None, **overrides: Any
     ) -> Self:
         """The form of `from_config` that does not block the event loop."""
-        return await asyncio.to_thread(cls.from_config, name, path, **overrides)
+        model = await asyncio.to_thread(cls.from_config, name, path, **overrides)
+        await model._alook_at_server()
+        return model
 
     def bind(self, **kwargs: Any) -> BoundModel:  # type: ignore[override]
         """Fix arguments for later calls. The values of `extra_headers` are kept as secrets."""

@@ -17,6 +17,7 @@ from gateway_model.profile_lookup import before_profile_lookup
 from gateway_model.server.discovery import Server
 from gateway_model.server.tracker import ServerTracker, ServerTrackers, profile_of
 from gateway_model.settings import Settings
+from gateway_model.transport.io import ASYNC
 
 RUN_METADATA = "_run_metadata"
 """The argument that hands a config's metadata and thread down, as LangChain does not always."""
@@ -80,6 +81,12 @@ class ModelBase(Settings, BaseChatModel):
         # A blocking look could not go through the user's async client, and must not go round it.
         if self.http_client or not self.http_async_client:
             self._tracker(self.model).discover_briefly(self._client_settings())
+
+    async def _alook_at_server(self) -> None:
+        """Look where a blocking look could not: through an async client or key function."""
+        if self.http_async_client or not self.http_client:
+            await self._tracker(self.model).discover(ASYNC, self._client_settings())
+            self._update_profile()
 
     def _update_profile(self) -> None:
         server, old = self.server, cast("Mapping[str, Any]", self.profile)

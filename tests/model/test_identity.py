@@ -5,6 +5,7 @@ import copy
 import subprocess
 import sys
 
+import httpx
 import pytest
 from langchain_core.caches import InMemoryCache
 from langchain_core.exceptions import ModelInvalidRequestError
@@ -143,6 +144,13 @@ async def test_building_can_be_awaited_while_the_loop_runs(fake, tmp_path):
     built = await LocalGatewayChatModel.acreate(model="m", base_url=fake.url)
     declared = await LocalGatewayChatModel.afrom_config("m", path)
     assert built.profile["max_input_tokens"] == declared.profile["max_input_tokens"] == 9_000
+
+
+async def test_an_awaited_build_looks_through_an_async_client(fake):
+    fake.window = 9_000
+    async with httpx.AsyncClient() as client:
+        settings = {"model": fake.model, "base_url": fake.url, "http_async_client": client}
+        assert (await LocalGatewayChatModel.acreate(**settings)).server.window == 9_000
 
 
 @pytest.mark.parametrize("how", ["argument", "assignment", "copy"])
