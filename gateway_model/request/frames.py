@@ -58,9 +58,7 @@ class FrameReader:
 
     def _last_frames(self) -> list[Frame]:
         """The body has ended. Without `[DONE]`, a finish reason is ending enough."""
-        document = self._framer.document()
-        # A few bytes of what was to be a stream are no document.
-        if document is not None and not (self.is_stream and b"data:".startswith(document)):
+        if (document := self._framer.document()) is not None:
             self.finished = self.complete = True
             return [self._whole(document.decode())]
         try:

@@ -55,7 +55,10 @@ class HttpReply:
             self._settings.first_token_timeout if request.stream else self._settings.timeout
         )
         self._decoder = new_decoder(
-            draft.server.info, request, opens_reasoning=draft.experience.opens_reasoning(request)
+            draft.server.info,
+            request,
+            opens_reasoning=draft.experience.opens_reasoning(request),
+            live=draft.plan.live,
         )
         self._cutoff = Cutoff(self._decoder, draft, target.request.reasoning_budget)
         self._deadline = 0.0
