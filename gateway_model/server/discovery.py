@@ -98,7 +98,11 @@ def _ports(adapter: Adapter | None) -> list[int]:
 class Prober:
     """Asks one address an adapter's questions."""
 
-    def __init__(self, io: Io, client_settings: ClientSettings, address: Address) -> None:
+    def __init__(
+        self, io: Io, client_settings: ClientSettings, address: Address, *, patient: bool = False
+    ) -> None:
+        """A `patient` one waits for each reply as long as for a first token."""
+        self._patient = patient
         self._io = io
         self._client_settings = client_settings
         self.address = address
@@ -126,7 +130,7 @@ class Prober:
         if probe.body is None and probe.route in self._answers:
             return self._answers[probe.route]
         try:
-            with nullcontext() if probe.loads_model else awaiting(self.address):
+            with nullcontext() if probe.loads_model or self._patient else awaiting(self.address):
                 status, body = await self._fetch(probe)
         except NETWORK_ERRORS as error:
             if probe.loads_model or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
@@ -149,7 +153,7 @@ class Prober:
         timeout = min(
             _GUESS_TIMEOUT if address.guessed else _PROBE_TIMEOUT, client_settings.timeout
         )
-        if probe.loads_model:
+        if probe.loads_model or self._patient:
             timeout = client_settings.first_token_timeout
         outgoing = Outgoing(
             address,

@@ -30,6 +30,7 @@ PASSING_REFUSALS = frozenset[Feature](
 PromptPart = Literal[
     "system prompt", "tools", "earlier calls", "calls beside text", "tool results", "conversation"
 ]
+"""`tool results` also stands for a template that loses something else once a result comes last."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,3 +71,5 @@ class ModelInfo:
     """What the template was seen to lose. Requests make up for each, except `conversation`."""
     default_sampling: tuple[tuple[str, float], ...] = ()
     """Sent unless the user sets them, as the server's own defaults would spoil replies."""
+    stops_beside_tools: tuple[str, ...] = ()
+    """On a server where a request's stops replace the model's: those, and ours for a call."""

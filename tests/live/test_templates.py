@@ -2,30 +2,20 @@
 
 import pytest
 from langchain_core.exceptions import ModelInvalidRequestError
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from gateway_model import LocalGatewayChatModel
+from tests.providers.test_template_check import ESSENTIALS, HISTORY, TOOLS
 from tests.support.real_servers import llama_server, ollama
 from tests.support.scripted_model import MODELFILE
 
 pytestmark = pytest.mark.live
-
-TOOLS = [{"name": "count_boats", "description": "Tally."}]
-HISTORY = [
-    SystemMessage("Be brief."),
-    HumanMessage("How many?"),
-    AIMessage(
-        "Counting.", tool_calls=[{"name": "count_boats", "args": {"pier": "north"}, "id": "1"}]
-    ),
-    ToolMessage("Twelve.", tool_call_id="1"),
-]
 
 
 def check(server, name, dropped):
     model = LocalGatewayChatModel(model=name, base_url=server.url)
     prompt = model.preview(HISTORY, tools=TOOLS).prompt
     assert model.server.info.dropped == dropped
-    assert all(text in prompt for text in ("Be brief.", "How many?", "north", "Twelve.", "Tally."))
+    assert all(text in prompt for text in ESSENTIALS)
 
 
 def test_a_sound_template_is_left_alone(real_server):
@@ -71,3 +61,16 @@ def test_a_jinja_template_that_lists_tools_and_drops_calls_and_results():
     )
     with llama_server(args=["--chat-template", template]) as server:
         check(server, server.model, {"earlier calls", "tool results"})
+
+
+def test_ollama_runs_no_call_that_is_built_on_an_invented_result():
+    first, second = (
+        f'<tool_call>\n{{"name": "count_boats", "arguments": {{"pier": "{pier}"}}}}\n'
+        for pier in ("north", "invented")
+    )
+    script = f"{first}|</tool_call>|\n<tool_response>\n9\n</tool_response>\n|{second}</tool_call>"
+    with ollama(scripts={"[invent]": script}) as server:
+        model = LocalGatewayChatModel(model=server.model, base_url=server.url, max_tokens=20)
+        for stop, piers in (None, ["north"]), (["unused"], ["north", "invented"]):
+            calls = model.invoke("[invent]", tools=TOOLS, stop=stop).tool_calls
+            assert [call["args"]["pier"] for call in calls] == piers

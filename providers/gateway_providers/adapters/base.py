@@ -21,6 +21,17 @@ IMAGE_REFUSALS: Mapping[Feature, str] = dict.fromkeys(
     ("earlier_images", "result_images"), r"image|multi.?modal|vision|mmproj"
 )
 
+INVENTED_RESULT = "</tool_call>\n<tool_response>"
+"""A stop for servers whose parser hides a result that the model invents, and passes on the call
+that it builds on it."""
+
+
+def may_stop_at_invented_result(request: ChatRequest) -> bool:
+    """Tell whether that stop can help, and can neither displace the user's nor cut a quotation."""
+    may_call = bool(request.tools) and request.tool_choice != "none"
+    own_stop = "stop" in request.sampling or "stop" in request.extra_body
+    return may_call and not own_stop and not any("tool_response" in t.text for t in request.turns)
+
 
 class Adapter(ABC):
     """How to find out about, ask and understand one kind of server."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from gateway_providers.adapters.base import IMAGE_REFUSALS
+from gateway_providers.adapters.base import IMAGE_REFUSALS, may_stop_at_invented_result
 from gateway_providers.adapters.ollama_discovery import NEVER_CUT, OllamaDiscovery
 from gateway_providers.adapters.openai import read_call
 from gateway_providers.encoding.schemas import for_grammar, for_ollama
@@ -81,6 +81,8 @@ class OllamaAdapter(OllamaDiscovery):
         }
         if "max_tokens" in options:
             options["num_predict"] = options.pop("max_tokens")
+        if info.stops_beside_tools and may_stop_at_invented_result(request):
+            options["stop"] = list(info.stops_beside_tools)
         if info.requested_window:
             options["num_ctx"] = info.requested_window
         if request.tools:

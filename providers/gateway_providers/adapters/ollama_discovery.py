@@ -1,11 +1,12 @@
 """What Ollama says of its models, and the choice of the window to load one with."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gateway_providers.adapters.base import Adapter
+from gateway_providers.adapters.base import INVENTED_RESULT, Adapter
 from gateway_providers.families import family_of
 from gateway_providers.json_values import count, dig
 from gateway_providers.model_info import ModelInfo
@@ -131,8 +132,23 @@ def _read_shown(info: ModelInfo, shown: Json) -> ModelInfo:
         template_id=f"{shown.get('modified_at')} {shown['template']}"
         if "template" in shown
         else None,
+        stops_beside_tools=_stops_beside_tools(shown),
         dropped=frozenset({"conversation"} if _has_no_template(info, shown) else ()),
     )
+
+
+def _stops_beside_tools(shown: Json) -> tuple[str, ...]:
+    """0.24's template parser discards all text after a first call, and needs no closing tag."""
+    template = str(shown.get("template"))
+    other_parser = shown.get("parser") or shown.get("template_source")
+    other_parser = other_parser or "\nPARSER " in str(shown.get("modelfile"))
+    if other_parser or "</tool_call>" not in template or ".ToolCalls" not in template:
+        return ()
+    try:
+        quoted = re.findall(r'(?m)^stop\s+(".*")$', str(shown.get("parameters")))
+        return (*map(json.loads, quoted), INVENTED_RESULT)
+    except ValueError:
+        return ()
 
 
 def _has_no_template(info: ModelInfo, shown: Json) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from gateway_providers.adapters.base import INVENTED_RESULT, may_stop_at_invented_result
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
 from gateway_providers.json_values import count
 from gateway_providers.model_info import ModelInfo
@@ -68,11 +69,9 @@ class VllmAdapter(OpenAICompatibleAdapter):
         if info.family.special_markers:
             # Only a parser would otherwise keep them, and the server may have none.
             body |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
-        may_call = request.tools and request.tool_choice != "none"
-        own_stop = "stop" in body or "stop" in request.extra_body
-        if may_call and not own_stop and not any("tool_response" in t.text for t in request.turns):
-            # 0.32's Hermes parser hides an invented result, and passes on the call built on it.
-            body |= {"stop": ["</tool_call>\n<tool_response>"], "include_stop_str_in_output": True}
+        if may_stop_at_invented_result(request):
+            # 0.32's Hermes parser would hide the result, and needs the closing tag kept.
+            body |= {"stop": [INVENTED_RESULT], "include_stop_str_in_output": True}
         return body
 
     def write_tool_choice(self, request: ChatRequest) -> str | Json:

@@ -78,3 +78,21 @@ def test_a_call_keeps_the_models_nested_keys():
 def test_ollama_has_no_repeat_penalty_unless_someone_chose_one(parameters, settings, penalty):
     body = sent("ollama", shown={"modelfile": "FROM x", "parameters": parameters}, **settings)
     assert body["options"].get("repeat_penalty") == penalty
+
+
+@pytest.mark.parametrize(
+    ("modelfile", "settings", "stop"),
+    [
+        ("FROM x", {}, ["<|end|>", "a\n", "</tool_call>\n<tool_response>"]),
+        ("FROM x", {"stop": "END"}, ["END"]),
+        ("FROM x\nPARSER qwen3", {}, None),
+    ],
+)
+def test_ollama_keeps_the_modelfiles_stops_beside_ours(modelfile, settings, stop):
+    shown = {
+        "modelfile": modelfile,
+        "template": "{{ range .ToolCalls }}<tool_call>{{ . }}</tool_call>{{ end }}",
+        "parameters": 'stop    "<|end|>"\nstop    "a\\n"\ntop_k    20',
+    }
+    call = {"tools": [{"name": "ls", "description": "List."}]}
+    assert sent("ollama", call, shown, **settings)["options"].get("stop") == stop
