@@ -55,7 +55,7 @@ def test_a_gguf_imported_without_a_template_is_refused(own_ollama):
 
 def test_a_jinja_template_that_lists_tools_and_drops_calls_and_results():
     template = (
-        "<|im_start|>system\n{{ tools | tojson }}<|im_end|>\n"
+        "<|im_start|>system\n{{ (tools or []) | tojson }}<|im_end|>\n"
         "{% for m in messages if m.role != 'tool' %}"
         "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
     )
