@@ -96,6 +96,15 @@ def test_one_unlucky_sample_is_only_a_warning(doctor, fake):
     assert (found["ok"], found["tool call"]["status"]) == (True, "warn")
 
 
+def test_a_guards_read_is_not_credited_to_the_model(doctor, fake):
+    def never_calling(chat):
+        return Say("I have no access to files.") if (said := good_model(chat)).calls else said
+
+    finding = doctor(fake, model=never_calling)["tool call"]
+    assert (finding["status"], finding["data"]["right_call"]) == ("warn", False)
+    assert "a guard had read the file" in finding["summary"]
+
+
 def test_a_word_found_with_another_tool_counts(doctor, fake):
     def searching(chat):
         grep = ("grep", {"pattern": "code word", "output_mode": "content"})

@@ -1,6 +1,7 @@
 """Checks of a deep agent on the model. They share one run, in which it is asked to read a file."""
 
 from langchain_core.exceptions import ContextOverflowError
+from langchain_core.messages import ToolMessage
 
 from gateway_model.agents.profiles.explain import explain_profile
 from gateway_model.cli.doctor.examination import Examination, is_cut, is_estimated, usage_of
@@ -92,24 +93,33 @@ async def check_tool_format(exam: Examination) -> Finding:
 
 async def check_tool_call(exam: Examination) -> Finding:
     run = first = await _agent_run(exam)
-    if not _saw_the_notes(first) and not _other_fault(exam, first):
+    if not _read_by_the_model(first) and not _other_fault(exam, first):
         # One unlucky sample should not condemn a model.
-        run = await run_task(exam.model, _READ_NOTES, max_calls=_MAX_CALLS)
-    data = {"right_call": _saw_the_notes(run), "repairs": _repairs(run)}
+        second = await run_task(exam.model, _READ_NOTES, max_calls=_MAX_CALLS)
+        run = max(second, first, key=lambda run: (run.outcome == "solved", _read_by_the_model(run)))
+    data = {"right_call": _read_by_the_model(run), "repairs": _repairs(run)}
     if fault := _other_fault(exam, run):
         return Finding("fail", *fault, data)
-    if not _saw_the_notes(run):
+    return Finding(*_judge_skill(run, at_first_try=run is first), data)
+
+
+def _judge_skill(run: TaskRun, *, at_first_try: bool) -> tuple[Status, str, str]:
+    solved = run.outcome == "solved"
+    if not _read_by_the_model(run):
         names = dict.fromkeys(call["name"] for reply in run.replies for call in reply.tool_calls)
         did = f"called {', '.join(names)}, but never read it" if names else "called no tool"
+        summary = f"Asked to read a file, the model {did}."
         fix = "Use a model that is trained to call tools, such as qwen3:8b."
-        return Finding("fail", f"Asked to read a file, the model {did}.", fix, data)
-    if run.outcome != "solved":
+        if solved:
+            return "warn", f"{summary} It answered once a guard had read the file for it.", fix
+        return "fail", summary, fix
+    if not solved:
         summary = "The model read the right file, but did not answer with what it holds."
-        return Finding("warn", summary, "Use a larger model; compare with --tasks.", data)
-    if run is not first:
+        return "warn", summary, "Use a larger model; compare with --tasks."
+    if not at_first_try:
         summary = "The model read the right file only at the second try."
-        return Finding("warn", summary, "Lower temperature, or use a larger model.", data)
-    return Finding("ok", "The model read the right file, and answered from it.", data=data)
+        return "warn", summary, "Lower temperature, or use a larger model."
+    return "ok", "The model read the right file, and answered from it.", ""
 
 
 def _other_fault(exam: Examination, run: TaskRun) -> tuple[str, str] | None:
@@ -121,15 +131,17 @@ def _other_fault(exam: Examination, run: TaskRun) -> tuple[str, str] | None:
     if run.error and not isinstance(run.error, UnfinishedError | NoAnswerError):
         return str(run.error), ""
     all_cut = {is_cut(reply) for reply in run.replies} == {True}
-    if all_cut and exam.reply_cap == exam.given.max_tokens and not _saw_the_notes(run):
+    if all_cut and exam.reply_cap == exam.given.max_tokens and run.outcome != "solved":
         summary = f"Every reply was cut at {exam.reply_cap:,} tokens, before a whole call."
         return summary, "Raise max_tokens (--max-tokens), or leave it out."
     return None
 
 
-def _saw_the_notes(run: TaskRun) -> bool:
-    """Whether a tool's result held the word. Which tool found it is the model's own choice."""
-    return any(_CODE_WORD in message.text for call in run.calls for message in call.saw)
+def _read_by_the_model(run: TaskRun) -> bool:
+    """Whether the word came back for a call of the model's own, to any tool, not for a guard's."""
+    own = {call["id"] for reply in run.replies for call in reply.tool_calls}
+    results = (seen for call in run.calls for seen in call.saw if isinstance(seen, ToolMessage))
+    return any(result.tool_call_id in own and _CODE_WORD in result.text for result in results)
 
 
 def _repairs(run: TaskRun) -> list[str]:
