@@ -28,6 +28,8 @@ Kind = Literal[
 ]
 Outcome = Literal["finished", "interrupted", "failed", "stopped"]
 
+INTERRUPT = "__interrupt__"
+"""The key under which LangGraph puts interrupts in a state or an update."""
 TURN = "turn"
 """The source of an agent's own turns, in usage."""
 

@@ -16,7 +16,7 @@ from gateway_model.lanes.events import reply_in, source_of
 from gateway_model.lanes.identity import TASK_KEY
 
 HIDDEN_USAGE = "gateway_hidden_usage"
-"""The key in a run's metadata that asks for the relay, and in the `custom` items that it sends."""
+"""The tag that asks for the relay, and the key of the `custom` items that it sends."""
 
 _SET_ON_A_SERVER = "LANGSERVE_GRAPHS"
 
@@ -38,7 +38,7 @@ class HiddenUsageRelay(BaseCallbackHandler):
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        if metadata and HIDDEN_USAGE in metadata and "nostream" in (tags or ()):
+        if metadata and {HIDDEN_USAGE, "nostream"}.issubset(tags or ()):
             self._calls[run_id] = {"task": metadata[TASK_KEY], "source": source_of(metadata, tags)}
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:

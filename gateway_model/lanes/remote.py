@@ -17,7 +17,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel.remote import RemoteException
 from langgraph.types import Interrupt
 
-from gateway_model.lanes.events import Outcome, source_of, token_counts
+from gateway_model.lanes.events import INTERRUPT, Outcome, source_of, token_counts
 from gateway_model.lanes.identity import TASK_KEY, Lane
 from gateway_model.lanes.relay import HIDDEN_USAGE
 from gateway_model.lanes.sorter import LaneSorter, ModelRun
@@ -25,6 +25,7 @@ from gateway_model.lanes.sorter import LaneSorter, ModelRun
 _Path = tuple[str, ...]
 
 _RUN_ID = re.compile(r"lc_run--([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+_TEXT_FIELDS = ("content", "additional_kwargs", "response_metadata")
 _MESSAGE_TYPES = ("human", "ai", "system", "tool", "chat", "function")
 
 
@@ -48,7 +49,8 @@ class RemoteRun:
     def arguments(self, config: RunnableConfig) -> dict[str, Any]:
         """What to pass to the agent's `stream`."""
         return {
-            "config": {**config, "metadata": {**config.get("metadata", {}), HIDDEN_USAGE: True}},
+            # A tag lasts for one run. Metadata would stay on the thread.
+            "config": {**config, "tags": [*config.get("tags", ()), HIDDEN_USAGE]},
             "stream_mode": ["messages", "updates", "values", "custom", "tasks"],
             "on_disconnect": "cancel",
         }
@@ -63,6 +65,9 @@ class RemoteRun:
                 self._end_task(path, task, data)
             else:
                 self._start_task(path, task, data)
+        elif mode == "values" and not path and not (isinstance(data, dict) and INTERRUPT in data):
+            # The step is over. A resumed one announces, but never ends, the tasks done before.
+            self._sorter.forget_nodes()
         elif mode == "custom" and isinstance(data, dict) and (call := data.get(HIDDEN_USAGE)):
             run = self._sorter.start_model(call["task"], UUID(call["run_id"]), call["source"])
             if run:
@@ -129,8 +134,8 @@ class RemoteRun:
         # Messages that a node returns come this way too, and are read from its result instead.
         if metadata.get("ls_model_type") != "chat" or not (reply := self._reply(message, metadata)):
             return
-        parts = {key: message[key] for key in ("content", "additional_kwargs", "response_metadata")}
-        self._sorter.show(reply.run, AIMessage(**parts))
+        shown = AIMessage(**{key: message[key] for key in _TEXT_FIELDS if key in message})
+        self._sorter.show(reply.run, shown)
         if usage := message.get("usage_metadata"):
             reply.uncounted = add_usage(reply.uncounted, token_counts(usage))
         if message["type"] == "ai" or message.get("chunk_position") == "last":

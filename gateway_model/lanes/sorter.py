@@ -66,7 +66,9 @@ class LaneSorter:
     def finish(self, interrupts: Sequence[Interrupt] | None, error: Exception | None) -> None:
         """End what is still open. Interrupts wait until now, when the run can be resumed."""
         self.start_run({})
-        for task in list(self._nodes):
+        # A server's stream just ends when someone else cancels the run.
+        cut_short = list(self._nodes)
+        for task in cut_short:
             self.abort_node(task)
         if interrupts is not None:
             self._report_interrupts(interrupts)
@@ -76,7 +78,8 @@ class LaneSorter:
             elif interrupts is not None:
                 self.end_lane(lane_id, "interrupted")
             else:
-                self.end_lane(lane_id, "finished" if lane_id == MAIN else "stopped")
+                finished = lane_id == MAIN and not cut_short
+                self.end_lane(lane_id, "finished" if finished else "stopped")
 
     def end_lane(self, lane_id: str, outcome: Outcome, error: Exception | None = None) -> None:
         if ended := self._lanes.pop(lane_id, None):
@@ -111,6 +114,10 @@ class LaneSorter:
                 self.discard(node.latest)
             for interrupt in interrupts:
                 self._interrupted_in.setdefault(interrupt.id, node.lane)
+
+    def forget_nodes(self) -> None:
+        """Drop the nodes that will never be told to have ended."""
+        self._nodes.clear()
 
     def start_model(self, task: str, run_id: UUID, source: str) -> ModelRun | None:
         """Begin a model call. None if it is made in no node of this run."""

@@ -11,14 +11,13 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Interrupt
 
-from gateway_model.lanes.events import LaneEvent
+from gateway_model.lanes.events import INTERRUPT, LaneEvent
 from gateway_model.lanes.local import LocalRun
 from gateway_model.lanes.remote import RemoteRun
 from gateway_model.lanes.sorter import LaneSorter
 
 Agent = Pregel[Any, Any, Any, Any] | RemoteGraph
 
-_INTERRUPT = "__interrupt__"
 _OUR_OPTIONS = {"stream_mode", "subgraphs", "version"}
 
 
@@ -74,15 +73,15 @@ class _LaneRun:
             self._top = path
             if mode == "values":
                 self._values = data
-            elif mode == "updates" and _INTERRUPT in data:
-                asked = (Interrupt(**it) if isinstance(it, dict) else it for it in data[_INTERRUPT])
+            elif mode == "updates" and INTERRUPT in data:
+                asked = (Interrupt(**it) if isinstance(it, dict) else it for it in data[INTERRUPT])
                 self._interrupts = (self._interrupts or {}) | {each.id: each for each in asked}
         self._run.read(path[len(self._top or ()) :], mode, data)
 
     def _finish(self, error: Exception | None = None) -> Iterator[LaneEvent]:
         interrupts = None if self._interrupts is None or error else list(self._interrupts.values())
         if interrupts and isinstance(self._values, dict):
-            self._values = {**self._values, _INTERRUPT: interrupts}
+            self._values = {**self._values, INTERRUPT: interrupts}
         self._sorter.finish(interrupts, error)
         return self._gathered()
 

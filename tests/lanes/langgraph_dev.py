@@ -9,7 +9,6 @@ import json
 import os
 from pathlib import Path
 
-
 from gateway_model.cli.embedded.process import LOOPBACK, free_port, serve
 from gateway_model.cli.terminal import CommandError
 from tests.support.real_servers import required_in_ci

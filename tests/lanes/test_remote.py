@@ -189,7 +189,7 @@ def test_a_subagent_is_interrupted_and_resumes_in_its_lane(fake, remote):
             fake,
             go=[asks(task("a"), task("b")), Say("All done.")],
             a=[asks(("ask_user", {})), Say("Chosen.")],
-            b=[Say("Answer B.")],
+            b=[Raw([0.3, delta("stop", content="Answer B.")], content_type=SSE)],
         )
         config = thread()
         (paused,) = run(agent, config=config).of("interrupt")
@@ -247,6 +247,27 @@ def test_leaving_the_loop_stops_the_model(fake, remote):
     remote.after_leaving = lambda: left.append(fake.client_left.wait(20))
     remote(remote.graph, config=thread(), until=lambda event: event.kind == "text")
     assert left == [True]
+
+
+def test_a_run_that_someone_else_cancels_is_not_called_finished(fake, client):
+    script(fake, go=[Raw([delta(content="Hal"), 60], content_type=SSE)])
+    config, events = thread(), []
+    thread_id = config["configurable"]["thread_id"]
+    for event in stream_lanes(RemoteGraph("agent", sync_client=client), GO, config):
+        events.append(event)
+        if event.kind == "text":
+            client.runs.cancel(thread_id, client.runs.list(thread_id)[0]["run_id"])
+    assert [event.kind for event in events] == ["lane_start", "text", "discard", "lane_end"]
+    assert events[-1].outcome == "stopped"
+
+
+def test_a_later_run_of_the_thread_is_sent_nothing_of_ours(fake, client):
+    fake.default = Say("Hello.")
+    graph, config = RemoteGraph("agent", sync_client=client), thread("summarising")
+    list(stream_lanes(graph, HISTORY, config))
+    asked = len(fake.chats)
+    assert not list(graph.stream(HISTORY, config, stream_mode="custom"))
+    assert len(fake.chats) == asked + 2  # a summary, and the turn
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")

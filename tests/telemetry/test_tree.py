@@ -102,7 +102,7 @@ def test_each_attempt_of_a_retried_tool_is_a_child_of_the_agent(fake, spans, inv
 
 def test_turns_that_middleware_makes_or_replaces_keep_the_tree(fake, spans, invoke):
     fake.reply(Say("I can't.", "Give up."), Say("Done."))
-    invoke(create_deep_agent(model=fake.chat_model(), middleware=[Overruling()]), GO)
+    invoke(create_deep_agent(model=fake.chat_model(guards=False), middleware=[Overruling()]), GO)
     below = [CHAT, CHAT, "execute_tool ls", "execute_tool ls"]
     assert spans.paths() == [MAIN, *(f"{MAIN} > {name}" for name in below)]
 
