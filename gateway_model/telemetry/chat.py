@@ -11,7 +11,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from gateway_model.lanes.identity import Caller
 from gateway_model.server.discovery import Server
-from gateway_model.telemetry import CallTrace, content, names, spans
+from gateway_model.telemetry import content, names, spans
+from gateway_model.telemetry.call_trace import CallTrace
 from gateway_model.telemetry.meters import meters
 from gateway_model.telemetry.tree import TREE
 from gateway_providers.reply import Reply

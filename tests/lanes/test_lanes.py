@@ -269,6 +269,17 @@ def test_a_turn_that_middleware_makes_shows_its_calls_and_takes_back_what_it_rep
     assert run.stream.total_usage["input_tokens"] == 20
 
 
+def test_a_reply_that_a_guard_holds_back_and_releases_stands_once(fake, run):
+    fake.default = Say("I don't have access to your files.", "Hm.")
+    run(create_deep_agent(model=fake.chat_model()), {"messages": "Read notes.txt."})
+    replies = [message for message in run.stream.state["messages"] if message.type == "ai"]
+    assert run.texts() == {Lane(): fake.default.text} == {Lane(): "".join(m.text for m in replies)}
+    assert run.texts("reasoning") == {Lane(): "Hm."}
+    calls = [call for reply in replies for call in reply.tool_calls]
+    assert [event.call for event in run.of("tool_call")] == calls != []
+    assert run.stream.total_usage["input_tokens"] == 10 * len(fake.chats)
+
+
 def test_a_cached_reply_is_shown(fake, run):
     agent = create_deep_agent(model=fake.chat_model(cache=InMemoryCache()))
     assert run(agent).texts() == run(agent).texts() == {Lane(): "Hello."}

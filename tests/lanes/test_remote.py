@@ -158,6 +158,14 @@ def test_the_events_are_those_of_a_local_run(fake, remote, kind, replies, stream
     assert [(m.type, m.text) for m in there] == [(m.type, m.text) for m in here]
 
 
+def test_a_guards_own_turns_are_those_of_a_local_run(fake, remote):
+    fake.default = Say("I don't have access to your files.", "Hm.")
+    asked = {"messages": "Read notes.txt."}
+    local = Run(is_async=True)(deployed.build("plain", fake.chat_model()), asked)
+    assert local.of("discard")
+    assert story(remote(remote.graph, asked, thread())) == story(local)
+
+
 def test_a_summary_counts_but_is_not_shown(fake, remote):
     fake.reply(Say("A summary.", input_tokens=7), Say("The answer."))
     remote(remote.graph, HISTORY, thread("summarising"))

@@ -36,7 +36,7 @@ def invoke(request):
 
 
 def test_subagents_hang_under_their_task_calls(fake, spans, invoke):
-    fake.reply(Say(calls=[TASK, TASK]))
+    fake.reply(Say(calls=[TASK, ("task", {**TASK[1], "description": "PRIVATE too"})]))
     with spans.tracer.start_as_current_span("caller") as caller:
         invoke(create_deep_agent(model=fake.chat_model()), GO, THREAD)
         assert trace.get_current_span() is caller
@@ -104,6 +104,15 @@ def test_turns_that_middleware_makes_or_replaces_keep_the_tree(fake, spans, invo
     fake.reply(Say("I can't.", "Give up."), Say("Done."))
     invoke(create_deep_agent(model=fake.chat_model(guards=False), middleware=[Overruling()]), GO)
     below = [CHAT, CHAT, "execute_tool ls", "execute_tool ls"]
+    assert spans.paths() == [MAIN, *(f"{MAIN} > {name}" for name in below)]
+
+
+def test_a_guards_own_calls_are_tools_of_the_agent(fake, spans, invoke):
+    fake.default = Say("I don't have access to your files.")
+    state = invoke(create_deep_agent(model=fake.chat_model()), {"messages": "Read notes.txt."})
+    tools = [f"execute_tool {m.name}" for m in state["messages"] if m.type == "tool"]
+    assert tools
+    below = sorted([*[CHAT] * len(fake.chats), *tools])
     assert spans.paths() == [MAIN, *(f"{MAIN} > {name}" for name in below)]
 
 
