@@ -20,7 +20,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
 from gateway_model.cli.doctor.tasks.task import Outcome, Task
-from gateway_model.errors import redact
+from gateway_model.errors.redaction import redact
 
 MAX_CALLS = 12
 """Model calls for one task, subagents' too. A direct solution takes two to four."""
