@@ -4,7 +4,6 @@ Whether an SDK is set up is asked on each call, so one may arrive at any time. U
 is not observed, and the one callback handler that LangChain is given ignores every event.
 """
 
-from collections.abc import Mapping
 from contextvars import ContextVar
 
 from langchain_core.tracers.context import register_configure_hook
@@ -17,7 +16,6 @@ from gateway_model.server.discovery import Server
 from gateway_model.telemetry.call_trace import CallTrace
 from gateway_model.telemetry.spans import is_tracing
 from gateway_model.telemetry.tree import TREE
-from gateway_providers.reply import Reply
 from gateway_providers.request import ChatRequest
 
 __all__ = ["CallTrace", "start_trace"]
