@@ -9,6 +9,7 @@ We also rely on behaviour that has no documented contract, each pinned where it 
 - LangGraph's task paths, `graph:step:` tags, `lc_*` metadata and `lc_run--` message ids, and the
   variable `LANGSERVE_GRAPHS` that its server sets (tests/lanes).
 - `var_child_runnable_config` holds the config of the enclosing run (tests/lanes).
+- Pydantic keeps private attributes in `__pydantic_private__` (every test of the model).
 - LangChain ends a tool's run in the context in which it began it (tests/telemetry/test_tree.py).
 - httpcore reads a request's timeouts anew as it starts on the body (tests/faults/test_timing.py).
 """
