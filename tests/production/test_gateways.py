@@ -4,7 +4,9 @@ import datetime
 import ipaddress
 import itertools
 import ssl
+from pathlib import Path
 
+import certifi
 import httpx
 import pytest
 from cryptography import x509
@@ -127,6 +129,16 @@ def test_ca_bundle_is_trusted_by_that_model_alone(way, secure, certificate):
     with pytest.raises(errors.UnreachableError, match="as ca_bundle"):
         way.ask(secure.chat_model())
     assert len(secure.chats) == 1
+
+
+@default_ways
+def test_a_replaced_ca_bundle_is_read_again(way, secure, certificate, tmp_path):
+    bundle = tmp_path / "bundle.pem"
+    bundle.write_bytes(Path(certifi.where()).read_bytes())
+    with pytest.raises(errors.UnreachableError, match="as ca_bundle"):
+        way.ask(secure.chat_model(ca_bundle=bundle))
+    bundle.write_bytes(certificate.read_bytes())
+    assert way.ask(secure.chat_model(ca_bundle=bundle)).text == "Hello."
 
 
 @default_ways
