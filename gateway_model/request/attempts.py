@@ -105,7 +105,7 @@ class Attempts:
         thought = any(earlier.reply.reasoning for earlier in self._generations)
         self._holdback = Holdback(self._draft.asked, after_reasoning=thought)
         try:
-            await self._locate()
+            await self._prepare_server()
             draft, body = self._draft, self._draft.body()
             content = encode(body)
             prompt_loss.refuse_too_long(draft, len(content))
@@ -129,14 +129,18 @@ class Attempts:
             raise blamed from None
         yield received
 
+    async def _prepare_server(self) -> None:
+        """Locate the model. On some servers that loads it, and so takes time."""
+        was_loaded, began = self._target.tracker.server.info.loaded, monotonic()
+        await self._locate()
+        if was_loaded is False and self._draft.server.info.loaded:
+            self._durations.add("load", monotonic() - began)
+
     async def _locate(self) -> None:
-        target, began = self._target, monotonic()
-        was_loaded = target.tracker.server.info.loaded
+        target = self._target
         server = await target.tracker.ready(
             self._io, target.client_settings, target.request.extra_body
         )
-        if server.info.loaded and was_loaded is False:
-            self._durations.add("load", monotonic() - began)
         self._draft.server, self._draft.experience = server, target.tracker.experience
         if self._refused:
             self._draft = self._draft.refusing(server.info.refused | self._refused)

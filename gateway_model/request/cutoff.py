@@ -21,7 +21,7 @@ class Cutoff:
         server = draft.server
         native = server.adapter.enforces_budget and "budget" not in server.info.refused
         if budget and native and draft.asked.reasoning_budget:
-            # Some builds ignore the field, so count too, with room for the server to act first.
+            # vLLM before 0.20 ignores the field. Count too, but let the server act first.
             budget += budget // 8 + 8
         self._decoder = decoder
         self._budget = budget
