@@ -5,8 +5,6 @@ A message names the server, the model, the cause and what to try, and holds no s
 
 from langchain_core import exceptions
 
-from gateway_model.errors.redaction import redact as redact
-
 
 class GatewayError(exceptions.ModelError):
     """A model call failed."""

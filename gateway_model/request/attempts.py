@@ -172,7 +172,7 @@ class Attempts:
             target.tracker.expire()
             with suppress(Failure):
                 await self._locate()
-        prober = Prober(self._io, target.client_settings, draft.server.address)
+        prober = Prober(self._io, target.client_settings, draft.server.address, patient=True)
         await prompt_loss.refuse_trimmed(self._draft, received.reply, body_size, prober)
         self._undercounted = await prompt_loss.is_undercounted(draft, received.reply, body, prober)
         received.reply = with_estimates(received.reply, draft.asked)

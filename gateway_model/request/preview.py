@@ -45,11 +45,12 @@ async def _preview(io: Io, plan: Plan, target: Target) -> Preview:
     server = await target.tracker.ready(io, settings, request.extra_body)
     body = Draft(plan, server, target.tracker.experience, request).body()
     own_headers = settings.credentials(server.address, _HIDDEN if settings.api_key else None)
+    prober = Prober(io, settings, server.address, patient=True)
     return Preview(
         server.address.url(server.adapter.chat_route).partition("?")[0],
         plan.affinity(target) | dict.fromkeys(own_headers, _HIDDEN),
         _without_secrets(body, request.extra_body),
-        await Prober(io, settings, server.address).run(server.adapter.render_prompt(body)),
+        await prober.run(server.adapter.render_prompt(body)),
     )
 
 
