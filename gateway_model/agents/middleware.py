@@ -7,6 +7,7 @@ The model's `guards` and `lean_tools` say what it does; any other model passes t
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from time import monotonic
 from typing import Any
 
 from langchain.agents.middleware import (
@@ -20,6 +21,7 @@ from langchain.agents.middleware import (
 )
 from langgraph.runtime import Runtime
 
+from gateway_model.agents.guards.loops import note_wait
 from gateway_model.agents.guards.turn import RECOVERABLE, GuardedTurn, Limits, Outcome
 from gateway_model.agents.window.keeper import WindowKeeper
 from gateway_model.agents.window.offer import Offers
@@ -90,13 +92,17 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
+        started = monotonic()
         result = requested_page(request) or handler(request)
+        note_wait(result, monotonic() - started)
         return read() if (read := line_reader(request, result)) else result
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
+        started = monotonic()
         result = requested_page(request) or await handler(request)
+        note_wait(result, monotonic() - started)
         return await asyncio.to_thread(read) if (read := line_reader(request, result)) else result
 
     def _begin(self, request: ModelRequest[Any]) -> GuardedTurn | ModelRequest[Any]:

@@ -44,7 +44,7 @@ LONG = TEXTS["lines"]
 
 
 @tool
-def fetch(name: str):
+def fetch(name: str, n: int = 0):
     """Fetch a text."""
     return TEXTS[name]
 
@@ -81,7 +81,7 @@ def test_any_text_is_paged_whole_and_within_the_limit(piece, times, tokens):
 def test_a_page_is_scaled_to_the_window_the_reply_and_the_calls_beside_it(fake):
     def page(window, calls=1, **settings):
         fake.window = window
-        fake.reply(Say(calls=[("fetch", {"name": "lines"})] * calls))
+        fake.reply(Say(calls=[("fetch", {"name": "lines", "n": n}) for n in range(calls)]))
         state = create_deep_agent(fake.chat_model(**settings), [fetch]).invoke(GO)
         return len(results(state)[0].text)
 

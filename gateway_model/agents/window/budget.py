@@ -82,12 +82,14 @@ def density(messages: Sequence[AnyMessage], fixed: int) -> float:
 
 
 def _counted(messages: Sequence[AnyMessage]) -> int | None:
-    start = last_reply(messages)
-    last = messages[start] if messages else None
-    if not (isinstance(last, AIMessage) and last.usage_metadata):
-        return None
-    used: int = last.response_metadata.get("context_tokens") or last.usage_metadata["total_tokens"]
-    return used + estimate(messages[start + 1 :])
+    """Starts from the last reply that has a count: one that a guard made has none."""
+    for at in range(len(messages) - 1, -1, -1):
+        reply = messages[at]
+        if isinstance(reply, AIMessage) and reply.usage_metadata:
+            total = reply.usage_metadata["total_tokens"]
+            if used := reply.response_metadata.get("context_tokens") or total:
+                return int(used) + estimate(messages[at + 1 :])
+    return None
 
 
 def prompts_summary(window: int, tokens: int) -> bool:

@@ -28,7 +28,6 @@ from langchain.agents.middleware import (
     ModelResponse,
 )
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
 from gateway_model import _private
@@ -141,7 +140,7 @@ class _Turn:
         """Summarise all but the newest turns, if that would save anything."""
         thread, limit = self._thread, budget.summary_tokens(room)
         cuts = [thread.cut_keeping(budget.kept_tokens(room))]
-        if refused and isinstance(thread.shown()[-1], ToolMessage):
+        if refused and thread.ends_in_a_result:
             cuts.append(len(thread.messages))
         cut = next((at for at in cuts if budget.estimate(thread.shown(at)) > 2 * limit), None)
         if cut is None:

@@ -14,13 +14,14 @@ _PROMPT = """\
 {conversation}
 </conversation>
 
-Write notes that will replace the conversation above, so that the assistant can go on without it. \
-Do not continue the conversation. Use its language, at most {words} words, and these headings:
+The conversation above was paused part-way. Write notes that will replace it, so that the \
+assistant can go on from there. Do not do the remaining work, and never guess: note only what the \
+messages show. Use their language, at most {words} words, and these headings:
 
+Done: each tool call so far, and what its result showed that the task needs. Copy names, numbers \
+and paths exactly.
 Task: what the user wants, with every condition.
-Found: the facts that the task needs. Copy names, numbers and paths exactly.
-Done: what was already read, changed or tried, so that it is not done again.
-Next: what is left to do."""
+Not done yet: what the task still needs."""
 
 _WINDOW_SHARE = 0.95
 _SMALLEST_PART = 256

@@ -26,6 +26,10 @@ class Thread:
         """The position of the first message that the summary does not cover."""
         return self.event["cutoff_index"] if self.event else 0
 
+    @property
+    def ends_in_a_result(self) -> bool:
+        return len(self.messages) > self.start and isinstance(self.messages[-1], ToolMessage)
+
     def shown(self, end: int | None = None) -> list[AnyMessage]:
         recent = self.messages[self.start : end]
         return [self.event["summary_message"], *recent] if self.event else list(recent)

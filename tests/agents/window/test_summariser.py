@@ -29,6 +29,10 @@ def round_of(number, *results, **arguments):
     return [AIMessage("", tool_calls=calls), *answers]
 
 
+def tokens_used(count):
+    return {"input_tokens": count, "output_tokens": 0, "total_tokens": count}
+
+
 def fetches(count):
     return (call("fetch", number=number) for number in range(count))
 
@@ -156,3 +160,12 @@ def test_without_guards_the_summariser_is_deepagents(fake):
     server = Strict(fake, fetches(3))
     create_deep_agent(fake.chat_model(guards=False), [fetcher("english")]).invoke(GO)
     assert last_text(server.summaries[0]).startswith("<role>")
+
+
+@pytest.mark.parametrize("usage", [None, tokens_used(0)], ids=["none", "zero"])
+def test_a_reply_without_a_count_does_not_hide_the_one_before(fake, usage):
+    server = Strict(fake, iter([]), window=4_096)
+    counted = AIMessage("Read.", usage_metadata=tokens_used(3_600))
+    history = ["1234 " * 700, counted, "Sure?", AIMessage("Yes.", usage_metadata=usage), "More."]
+    create_deep_agent(fake.chat_model()).invoke({"messages": history})
+    assert len(server.summaries) == 1
