@@ -159,7 +159,8 @@ def test_ctrl_c_stops_subagents_that_are_silent(start, fake, terminal):
         both_asked.wait(120)
         return Raw([delta(content="Hm")], content_type=SSE, ending="hang")
 
-    fake.reply(Say(calls=[DELEGATE, DELEGATE]), stall, stall)
+    another = ("task", {**DELEGATE[1], "description": "Do more."})
+    fake.reply(Say(calls=[DELEGATE, another]), stall, stall)
     process = start("run", "Go.", "--base-url", fake.url, env={"TTY_COMPATIBLE": terminal})
     both_asked.wait(120)
     process.send_signal(signal.SIGINT)
