@@ -224,7 +224,7 @@ def test_a_bad_link_does_not_hide_the_files_beside_it(run, fake, folder):
     fake.reply(Say(calls=[("ls", {"path": "/"}), ("ls", {"path": "/gone"})]))
     run()
     listed, missing = results(fake.chats[1])
-    assert listed == str(["/.agent-scratch/", "/notes.md", "/old/"])
+    assert listed == str(["/notes.md", "/old/"])
     assert "not_found" in missing
 
 

@@ -2,8 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from deepagents.backends import CompositeBackend, StateBackend
+from deepagents.backends.protocol import BackendProtocol, GlobResult, GrepResult, LsResult
 
 from gateway_model.agents.files.disk import CHANGING, Disk
 from gateway_model.agents.files.journal import Change, Journal
@@ -58,3 +60,25 @@ class FolderBackend(CompositeBackend):
         """How the folder differs from before, then each change that was asked for and not made."""
         with CHANGING:
             return self._journal.changes()
+
+    # A listing or search of `/` leaves the scratch folder out: a model takes it for the user's.
+
+    def ls(self, path: str) -> LsResult:
+        listing = super().ls if _in_scratch(path) else self.default.ls
+        return listing(path)
+
+    def glob(self, pattern: str, path: str | None = None) -> GlobResult:
+        search = super().glob if _in_scratch(path) else self.default.glob
+        return search(pattern, path)
+
+    def grep(
+        self, pattern: str, path: str | None = None, glob: str | None = None, **limits: Any
+    ) -> GrepResult:
+        search = super().grep if _in_scratch(path) else self.default.grep
+        return search(pattern, path, glob, **limits)
+
+    als, aglob, agrep = BackendProtocol.als, BackendProtocol.aglob, BackendProtocol.agrep
+
+
+def _in_scratch(path: str | None) -> bool:
+    return f"{path}/".startswith(SCRATCH)

@@ -13,7 +13,7 @@ from deepagents import create_deep_agent
 
 from gateway_model import FolderBackend
 from gateway_model.agents.files.journal import Change
-from tests.agents.driving import GO, call, every_run, last_text
+from tests.agents.driving import GO, call, every_run, last_text, results
 from tests.support.fake_replies import Say
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
@@ -245,3 +245,18 @@ def test_sound_and_video_never_reach_the_model_as_base64(fake, folder, name, our
     assert agent.invoke({**GO, "files": files})["messages"][-1].text == "Hello."
     assert "AAAA" not in str(fake.chats[1])
     assert name in last_text(fake.chats[1])
+
+
+@every_run
+def test_the_scratch_folder_is_found_only_by_its_name(fake, folder, run):
+    def looks(path):
+        searches = [("glob", {"pattern": "*.md"}), ("grep", {"pattern": "plums"}), ("ls", {})]
+        return Say(calls=[(name, {**arguments, "path": path}) for name, arguments in searches])
+
+    fake.reply(looks("/"), looks("/.agent-scratch"))
+    given = {**GO, "files": {"/own.md": {"content": "plums", "encoding": "utf-8"}}}
+    found = results(run(create_deep_agent(fake.chat_model(), backend=FolderBackend(folder)), given))
+    assert [("notes.md" in each.text, "/.agent-scratch" in each.text) for each in found] == [
+        *[(True, False)] * 3,
+        *[(False, True)] * 3,
+    ]
