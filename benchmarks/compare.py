@@ -7,10 +7,12 @@ client on its defaults. The clients take turns for several rounds, and the media
 """
 
 import argparse
+import compileall
 import statistics
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from typing import Any
 
 from benchmarks.replay import serving
@@ -59,6 +61,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     wire, peer = arguments.wire, PEERS[arguments.wire]
+    # An installed package has bytecode, as the peers do; a checkout may have none.
+    for package in ("gateway_model", "gateway_providers"):
+        compileall.compile_dir(find_spec(package).submodule_search_locations[0], quiet=1)
     with serving({workload.script for workload in WORKLOADS.values()}) as url:
         for name in arguments.workloads:
             rounds = [
