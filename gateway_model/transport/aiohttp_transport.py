@@ -26,8 +26,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         self._tls, self._proxy = tls, proxy
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        key = (os.getpid(), id(asyncio.get_running_loop()))
-        if (owner := _sessions.get(key)) is None:
+        if (owner := _sessions.get(key := (os.getpid(), id(asyncio.get_running_loop())))) is None:
             owner = _sessions[key] = _LoopSession(key)
             await anext(owner.lifetime)
         try:

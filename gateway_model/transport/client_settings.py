@@ -45,7 +45,8 @@ class ClientSettings:
         if not address.named:
             return {}
         headers = {}
-        self._sent.update(value for _, value in parse_qsl(address.query))
+        if address.query:
+            self._sent.update(value for _, value in parse_qsl(address.query))
         if address.credentials:
             token = base64.b64encode(":".join(address.credentials).encode()).decode()
             self._sent.update((token, address.credentials[1] or address.credentials[0]))

@@ -1,7 +1,4 @@
-"""Everything that waits, once for blocking callers and once for asyncio, side by side.
-
-Only this and `readers` have logic twice. See `stepping` for how the rest serves both.
-"""
+"""Everything that waits, once blocking and once for asyncio. See `stepping` for the rest."""
 
 import asyncio
 import inspect

@@ -16,7 +16,8 @@ KEEP_IDLE_FOR = 4.0
 """Servers close an idle connection after as little as five seconds, and a firewall in silence."""
 
 _CONNECT_TIMEOUT = 10.0
-_USUAL_HEADERS = {"accept-encoding": "identity", "user-agent": "langchain-local-gateway"}
+_UNCOMPRESSED = {"accept-encoding": "identity"}  # a proxy that compresses holds tokens back
+_USUAL_HEADERS = {"user-agent": "langchain-local-gateway"}
 _JSON_HEADERS = {**_USUAL_HEADERS, "content-type": "application/json"}
 _parse_url = lru_cache(maxsize=256)(lambda kind, url: kind(url))
 
@@ -38,19 +39,22 @@ class Outgoing:
 
     def send(self, client: Any, read_timeout: float | None, *, is_users: bool) -> Any:
         """Return what an httpx or httpx2 client's `send` returns. Redirects are never followed."""
-        # A user's client adds its own headers and key, which a port that we guessed must not get.
-        adds_defaults = is_users and self.address.named
         library = httpx2 if isinstance(client, httpx2.Client | httpx2.AsyncClient) else httpx
         url = _parse_url(library.URL, self.address.url(self.route))
         if self.address.query:
             keep_query_out_of_httpx_logs(str(url).partition("?")[0])
+        method, usual = ("POST", _JSON_HEADERS) if self.content else ("GET", _USUAL_HEADERS)
+        headers, content = {**usual, **self.own_headers}, self.content or b""
         timeouts = dict.fromkeys(("read", "write", "pool"), read_timeout)
-        request = (client.build_request if adds_defaults else library.Request)(
-            "GET" if self.content is None else "POST",
-            url,
-            headers={**(_JSON_HEADERS if self.content else _USUAL_HEADERS), **self.own_headers},
-            content=self.content,
-            extensions={"timeout": timeouts | {"connect": min(_CONNECT_TIMEOUT, self.remaining())}},
-        )
-        auth = client.auth if adds_defaults else None
+        timeouts["connect"] = min(_CONNECT_TIMEOUT, self.remaining())
+        # A user's client adds its own headers and key, which a port that we guessed must not get.
+        if is_users and self.address.named:
+            headers, auth = _UNCOMPRESSED | headers, client.auth
+            request = client.build_request(method, url, headers=headers, content=content)
+        else:
+            # Given a stream, httpx spares itself working out these headers.
+            headers = {"host": url.netloc, "content-length": str(len(content)), **headers}
+            body, auth = library.ByteStream(content), library.Auth()
+            (request := library.Request(method, url, headers=headers, stream=body)).read()
+        request.extensions["timeout"] = timeouts
         return client.send(request, stream=True, auth=auth, follow_redirects=False)
