@@ -19,7 +19,7 @@ class FrameReader:
     def __init__(self, server: Server, framer: Framer) -> None:
         self._adapter, self._info, self._framer = server.adapter, server.info, framer
         self._values = 0
-        self._model_checked = False
+        self._model_checked = self._in_pieces = False
         self.size = 0
         """The characters of output so far."""
         self.finished = False
@@ -30,7 +30,7 @@ class FrameReader:
     @property
     def is_stream(self) -> bool:
         """Whether the body is a stream by its label, or has proved to be one."""
-        return self._framer.labelled_stream or self.size > 0
+        return self._framer.labelled_stream or self._in_pieces
 
     def feed(self, data: bytes) -> list[Frame]:
         """Return the frames that these bytes complete."""
@@ -52,6 +52,7 @@ class FrameReader:
                 break
             frame = self._frame(payload)
             frames.append(frame)
+            self._in_pieces = True
             if frame.finish_reason:
                 self.finished = True
         return frames

@@ -95,7 +95,7 @@ class HttpReply:
                         break
                     if deltas:
                         yield deltas
-                if reader.complete:
+                if reader.complete and reader.is_stream:
                     await _reach_end(incoming)
             finally:
                 await incoming.close()

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 _MARGIN = 0.94
 """A count is too low when it is under this share of what was measured."""
 _SAMPLE_SLICES = 32
-_LONGEST_SAMPLE = 8_000
+_SAMPLE_TOKENS = 2_000
 _MOST_CHARACTERS_A_TOKEN = 8
 _WORD = re.compile(r"(?<!\\)[A-Za-z]{4,}")
 
@@ -108,7 +108,8 @@ async def _measure(draft: Draft, size: PromptSize, window: int, prober: Prober) 
     """Return a prompt's tokens, going by the server's count for a sample of its new text."""
     if not (text := size.new_text):
         return None
-    width = max(min(window // 2, _LONGEST_SAMPLE) // _SAMPLE_SLICES, 1)
+    characters = len(text) * min(window // 4, _SAMPLE_TOKENS) // (size.most - size.counted)
+    width = max(characters // _SAMPLE_SLICES, 1)
     step = max(len(text) // _SAMPLE_SLICES, width)
     slices = [text[start : start + width] for start in range(0, len(text), step)]
     sample = "".join(slices)

@@ -92,7 +92,7 @@ def test_an_agent_and_its_subagent_fail_over(server, spare, run):
     assert [answerer(messages[index])[0] for index in (1, 3)] == ["qwen3:8b", "spare:1b"]
 
 
-LONG = [turn for n in range(8) for turn in (("user", f"Note {n}. " * 350), ("ai", "Read."))]
+LONG = [turn for n in range(10) for turn in (("user", f"Note {n}. " * 350), ("ai", "Read."))]
 
 
 def summarised(run, server, spare):
