@@ -18,7 +18,8 @@ _LETTER = r"[^\W\u2e80-\ud7ff]"
 """Chinese, Japanese and Korean run a name into the words around it."""
 _FILE_NAME = re.compile(
     rf"(?<![-./:@\\])(?<!{_LETTER})(?:\.?/)?(?:(?:{_LETTER}|[-.]){{1,80}}/){{0,12}}"
-    rf"(?:{_LETTER}|[-.]){{1,80}}{_LETTER}\.[a-z][a-z0-9]{{0,5}}(?![(/@])(?!\.?{_LETTER})"
+    rf"(?:{_LETTER}|[-.]){{0,80}}{_LETTER}\.(?:[a-z][a-z0-9]{{1,5}}|[ch])(?![(/@])"
+    rf"(?!\.?{_LETTER})"
     rf"|(?<![-./:@\\<])(?<!{_LETTER})(?:/(?:{_LETTER}|[-.]){{0,80}}{_LETTER}){{1,12}}"
 )
 _FOLDER_NAME = re.compile(r"\b(?:the|my|our) ([\w-]{2,80}) (?:folder|directory)\b")
