@@ -16,6 +16,7 @@ GUARDS: tuple[Guard, ...] = (
     changes.invented_folder,
     changes.blind_overwrite,
     changes.blind_delete,
+    changes.python_for_json,
     collateral.lost_lines,
     collateral.idle_write,
     collateral.wrong_target,
@@ -26,6 +27,7 @@ GUARDS: tuple[Guard, ...] = (
     give_ups.glimpse,
     give_ups.unread_file,
     changes.claimed_change,
+    changes.abandoned_change,
     give_ups.untried_tools,
 )
 """Asked in this order, until one has a verdict that can be carried out."""

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 
 from gateway_model.agents.guards import next_look, phrases
 from gateway_model.agents.guards.trail import CHANGES, LOOKS, Trail, rooted, target
-from gateway_model.agents.guards.verdicts import LARGER_MODEL, Amend, Look, Reject
+from gateway_model.agents.guards.verdicts import LARGER_MODEL, Amend, Look, Nudge, Reject
 
 _HABITUAL_FOLDER = re.compile(r"/(home|root|Users|tmp|var|etc|usr|mnt|path|workspace)(/.*)?")
 """Where a model puts a file out of habit, whatever its backend holds."""
@@ -55,13 +55,37 @@ def blind_delete(reply: AIMessage, trail: Trail) -> Look | None:
     return None
 
 
+def python_for_json(reply: AIMessage, trail: Trail) -> Nudge | None:
+    """The model writes a JSON file in Python's quotes."""
+    for call in trail.built_in_calls(reply, "write_file"):
+        content = str(call["args"].get("content"))
+        if target(call["args"]).endswith(".json") and re.match(r"[\s\[{]+'", content):
+            return Nudge("python_for_json", "JSON needs double quotes. Write the file again.")
+    return None
+
+
+def abandoned_change(reply: AIMessage, trail: Trail) -> Nudge | None:
+    """The model set out to change a file, has been shown what it needed, and stops there."""
+    if reply.tool_calls or not trail.slips or _may_have_changed(trail):
+        return None
+    missed = any(step.tool in CHANGES and step.was_mistaken for step in trail.steps)
+    held = trail.actions["blind_overwrite"] or trail.actions["blind_delete"]
+    wanted = missed or held or (trail.named_files and phrases.asks_for_change(trail.request))
+    if not wanted or trail.tools.built_in.isdisjoint(CHANGES) or phrases.declines(reply.text):
+        return None
+    if all(step.fruitless for step in trail.steps) or any(step.was_refused for step in trail.steps):
+        return None
+    instruction = (
+        "No file has been changed yet. You can do it with edit_file, write_file or delete."
+    )
+    return Nudge("abandoned_change", f"{instruction} The task: {trail.request}")
+
+
 def claimed_change(reply: AIMessage, trail: Trail) -> Reject | None:
     """The model reports a change to a file, and no call that could have made one has worked."""
     if reply.tool_calls or trail.tools.built_in.isdisjoint(CHANGES):
         return None
-    if not phrases.claims_change(reply.text):
-        return None
-    if any(step.tool not in LOOKS and not (step.failed or step.was_idle) for step in trail.steps):
+    if not phrases.claims_change(reply.text) or _may_have_changed(trail):
         return None
     tried = any(step.tool in CHANGES for step in trail.steps)
     if not tried and not (trail.named_files and phrases.asks_for_change(trail.request)):
@@ -71,4 +95,10 @@ def claimed_change(reply: AIMessage, trail: Trail) -> Reject | None:
         "reported a change, but no file has been changed",
         "Make the change with a tool, or say that you have not made it.",
         LARGER_MODEL,
+    )
+
+
+def _may_have_changed(trail: Trail) -> bool:
+    return any(
+        step.tool not in LOOKS and not (step.failed or step.was_idle) for step in trail.steps
     )

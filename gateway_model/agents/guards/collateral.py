@@ -21,10 +21,14 @@ class _Loss(NamedTuple):
 
 
 def lost_lines(reply: AIMessage, trail: Trail) -> Reject | None:
-    """Asked only to add to a file, the model writes it without most of what it held."""
-    for call in trail.built_in_calls(reply, "write_file"):
-        lost, among = _loss(call, trail)
-        if lost and 2 * len(lost) >= len(among) and phrases.only_adds(trail.request):
+    """Asked only to add to a file, the model erases what it held."""
+    for call in trail.built_in_calls(reply, "write_file", "edit_file"):
+        changed, among = _loss(call, trail)
+        kept = phrases.words(_new_text(call)) if changed else set()
+        lost = [line for line in changed if not phrases.words(line) <= kept]
+        # An edit may rightly replace a placeholder, so it is doubted only after a slip.
+        doubtful = trail.slips if call["name"] == "edit_file" else 2 * len(lost) >= len(among)
+        if lost and doubtful and phrases.only_adds(trail.request):
             return Reject(
                 "lost_lines",
                 f"would have erased lines of {target(call['args'])}, where it was only to add",
@@ -64,6 +68,10 @@ def wrong_target(reply: AIMessage, trail: Trail) -> Nudge | Reject | None:
     return None
 
 
+def _new_text(call: ToolCall) -> str:
+    return str(call["args"].get("content") or call["args"].get("new_string") or "")
+
+
 def _loss(call: ToolCall, trail: Trail) -> _Loss:
     arguments, path = call["args"], target(call["args"])
     lines = [line.strip() for line in trail.lines_of(path) or () if line.strip()]
@@ -71,8 +79,7 @@ def _loss(call: ToolCall, trail: Trail) -> _Loss:
         seen = [found for step in trail.steps for found in step.paths]
         gone = [found for found in seen if f"{found}/".startswith(f"{path}/")]
         return _Loss(*([posixpath.basename(each) for each in some] for some in (gone, seen)))
-    kept = str(arguments.get("content") or arguments.get("new_string") or "")
-    named = lines
+    kept, named = _new_text(call), lines
     if call["name"] == "edit_file":
         old = str(arguments.get("old_string") or "").strip()
         named = [line for line in lines if old and old not in kept and (old in line or line in old)]

@@ -68,7 +68,7 @@ def untried_tools(reply: AIMessage, trail: Trail) -> Look | Nudge | None:
         return None
     looks = [name for name in LOOKS if name in trail.tools.built_in]
     own_tools = trail.tools.parameters.keys() - trail.tools.built_in
-    if any(step.tool not in trail.tools.built_in for step in trail.steps):
+    if any(step.tool not in LOOKS or step.was_refused for step in trail.steps):
         return None
     if not (trail.named_files or phrases.is_about_files(trail.request)):
         if trail.steps or not looks or not re.search(r"\btools\b", reply.text):

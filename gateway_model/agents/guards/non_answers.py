@@ -40,10 +40,11 @@ def call_as_text(reply: AIMessage, trail: Trail) -> Reject | None:
         return None
     if not (_ANY_CALL.search(text) or _names_a_tool_in_markup(text, trail)):
         return None
+    names = ", ".join(trail.tools.parameters)
     return Reject(
         "call_as_text",
         "held a tool call that was written as text, or named no tool of yours",
-        f"Make a real call to one of these, or answer: {', '.join(trail.tools.parameters)}.",
+        f"Answer, or write a call alone, with no other text. Your tools: {names}.",
         BETTER_CALLS,
     )
 

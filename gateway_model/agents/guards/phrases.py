@@ -48,7 +48,7 @@ _NO_LOOKING = _any_of(
     r"\bno tools?\b",
 )
 _ABOUT_FILES = _any_of(
-    r"\b(files?|folders?|director(y|ies)|project|repo(sitory)?|code ?base|logs?|notes|documents?)\b"
+    r"\b(files?|folders?|director(y|ies)|project|repo(sitory)?|code(base)?|logs?|notes|documents?)\b"
 )
 _DONE = "created|updated|changed|edited|modified|written|saved|added|appended|removed|deleted"
 _DONE += "|renamed|replaced|copied|moved|fixed|corrected"
@@ -111,7 +111,7 @@ def is_question(request: str) -> bool:
 
 def words(text: str) -> set[str]:
     """The words and numbers of a text that could single out a line or a file."""
-    return set(re.findall(r"[^\W_]{3,}", text[:_LONGEST].lower())) - _FILLER
+    return set(re.findall(r"[^\W_]{3,}", text.lower())) - _FILLER
 
 
 def makes_exceptions(request: str) -> bool:

@@ -65,8 +65,13 @@ class Step:
 
     @property
     def was_mistaken(self) -> bool:
-        """Whether the call was wrong in itself. One that was denied or rejected was not."""
+        """Whether the call was wrong in itself."""
         return self.failed and bool(_MISTAKE.match(self.result))
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether something stood in its way: a permission, a person, or the backend."""
+        return self.failed and not (self.was_mistaken or self.found_nothing)
 
     @property
     def was_idle(self) -> bool:

@@ -19,6 +19,8 @@ _SYNONYMS = {
     "description": {"prompt", "task", "instructions"},
     "subagenttype": {"subagent", "agent", "agenttype"},
 }
+_LIMITS = ("limit", "max_count")
+"""A model that sets one to 0 means no limit, and would be shown nothing."""
 
 
 class Parameters:
@@ -44,7 +46,11 @@ class Parameters:
         arguments = self._renamed(arguments)
         if not self._built_in:
             return arguments
-        arguments = {name: value for name, value in arguments.items() if value is not None}
+        arguments = {
+            name: value
+            for name, value in arguments.items()
+            if value is not None and not (name in _LIMITS and value == 0)
+        }
         # The state backend finds nothing under ".", and says so as if it had looked.
         if arguments.get("path") in (".", "./", ""):
             arguments["path"] = "/"
