@@ -113,3 +113,16 @@ def test_a_change_that_a_tool_of_the_users_may_have_made_is_believed(work):
     claim = Say("The file has been updated.")
     request = "Set retries to 3 in app.ini."
     assert work.ask(request, call("configure"), claim, tools=[configure]) == claim.text
+
+
+def test_a_change_that_is_abandoned_after_a_look_is_asked_for_once(work):
+    advice = Say("Open it in an editor.")
+    work.ask("Bump retries in /app.ini.", edit("?", "!"), advice, edit("= 2", "= 3"), Say("Done."))
+    assert "retries = 3" in work.files["/app.ini"]
+    assert "abandoned_change" in work.actions
+
+
+def test_json_in_python_quotes_is_asked_for_again(work):
+    work.ask("Create b.json.", write("{'a': 1}", "/b.json"), write('{"a": 1}', "/b.json"))
+    assert work.files["/b.json"] == '{"a": 1}'
+    assert work.calls == [("write_file", "/b.json")]

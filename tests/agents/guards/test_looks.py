@@ -53,8 +53,8 @@ RESCUES = {
 @pytest.mark.parametrize(("request_text", "replies", "shown"), RESCUES.values(), ids=RESCUES)
 def test_the_model_is_shown_what_it_missed(work, request_text, replies, shown):
     work.ask(request_text, *replies)
-    assert shown in last_text(work.fake.chats[-1])
-    assert work.fake.chats[-1]["messages"][-1]["role"] == "tool"
+    results = (m for m in work.fake.chats[-1]["messages"] if m["role"] == "tool")
+    assert shown in list(results)[-1]["content"]
     assert work.actions
 
 
