@@ -11,6 +11,7 @@ We also rely on behaviour that has no documented contract, each pinned where it 
 - `var_child_runnable_config` holds the config of the enclosing run (tests/lanes).
 - Pydantic keeps private attributes in `__pydantic_private__` (every test of the model).
 - LangChain ends a tool's run in the context in which it began it (tests/telemetry/test_tree.py).
+- LangChain only calls `get` on a configure hook's variable (tests/telemetry/test_idle.py).
 - httpcore reads a request's timeouts anew as it starts on the body (tests/faults/test_timing.py).
 """
 

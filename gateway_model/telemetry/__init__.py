@@ -1,10 +1,11 @@
 """OpenTelemetry spans and metrics for model calls, and for the agents and tools around them.
 
 Whether an SDK is set up is asked on each call, so one may arrive at any time. Until then a call
-is not observed, and the one callback handler that LangChain is given ignores every event.
+is not observed, and LangChain is given no callback handler.
 """
 
 from contextvars import ContextVar
+from typing import Any, cast
 
 from langchain_core.tracers.context import register_configure_hook
 from opentelemetry import metrics, trace
@@ -15,7 +16,7 @@ from gateway_model.lanes.relay import relay_on_servers
 from gateway_model.server.discovery import Server
 from gateway_model.telemetry.call_trace import CallTrace
 from gateway_model.telemetry.spans import is_tracing
-from gateway_model.telemetry.tree import TREE
+from gateway_model.telemetry.tree import TREE, SpanTree
 from gateway_providers.request import ChatRequest
 
 __all__ = ["CallTrace", "start_trace"]
@@ -38,5 +39,15 @@ def start_trace(
     return ChatTrace(request, caller, server, profile_key)
 
 
-register_configure_hook(ContextVar("gateway_span_tree", default=TREE), inheritable=True)
+class _TreeWhenTracing:
+    """Stands in for the context variable from which LangChain takes a handler for every run.
+
+    A handler that ignores every event would still cost a tenth of a short call.
+    """
+
+    def get(self) -> SpanTree | None:
+        return TREE if is_tracing() else None
+
+
+register_configure_hook(cast("ContextVar[Any]", _TreeWhenTracing()), inheritable=True)
 relay_on_servers()
