@@ -14,18 +14,18 @@ _HABITUAL_FOLDER = re.compile(r"/(home|root|Users|tmp|var|etc|usr|mnt|path|works
 
 
 def invented_folder(reply: AIMessage, trail: Trail) -> Look | Amend | None:
-    """The model puts a folder of its own before the name that the user gave."""
-    for call in trail.built_in_calls(reply, *CHANGES):
+    """The model creates the file that the user named, but in a folder that it made up."""
+    for call in trail.built_in_calls(reply, "write_file"):
         path = target(call["args"])
-        for name in sorted(map(rooted, trail.named_files), key=len, reverse=True):
+        for name in map(rooted, trail.named_files):
             folder = path.removesuffix(name)
             habit = _HABITUAL_FOLDER.fullmatch(folder) if folder != path else None
-            if not habit or trail.mentions(f"/{habit[1]}"):
+            if not habit or trail.mentions(f"/{habit[1]}") or name in trail.known_files:
                 continue
-            listings = [step for step in trail.steps if (step.tool, step.path) == ("ls", folder)]
-            if not listings:
-                return Look("invented_folder", [next_look.list_folder(folder)], informs_model=False)
-            if listings[-1].fruitless:
+            checks = [next_look.list_folder(folder), next_look.read(name)]
+            if calls := [check for check in checks if not trail.has_tried(*check)]:
+                return Look("invented_folder", calls, informs_model=False)
+            if all(step.found_nothing for step in trail.steps if step.path in (folder, name)):
                 return Amend("invented_folder", call["id"], {**call["args"], "file_path": name})
     return None
 
@@ -39,8 +39,11 @@ def blind_overwrite(reply: AIMessage, trail: Trail) -> Look | None:
         named = [each for each in trail.named_files if "." in each and not trail.has_read(each)]
         listed = any(path in step.result for step in trail.all_steps if not step.failed)
         old = [each for each in named if not phrases.calls_it_new(trail.request, each)]
+        if any(not step.fruitless for step in trail.steps):
+            # It has looked around, so it chose to leave the other files unread.
+            old = [each for each in old if path.endswith(rooted(each))]
         looks = map(next_look.read, dict.fromkeys(map(rooted, [path] * listed + old)))
-        if calls := [look for look in looks if next_look.is_new(look, trail)]:
+        if calls := [look for look in looks if next_look.may_try(look, trail)]:
             return Look("blind_overwrite", calls)
     return None
 
@@ -50,7 +53,7 @@ def blind_delete(reply: AIMessage, trail: Trail) -> Look | None:
     for call in trail.built_in_calls(reply, "delete"):
         path = target(call["args"])
         look = next_look.open_path(path)
-        if next_look.is_new(look, trail) and phrases.follows(trail.request, "in|from|under", path):
+        if next_look.may_try(look, trail) and phrases.follows(trail.request, "in|from|under", path):
             return Look("blind_delete", [look])
     return None
 
@@ -78,7 +81,7 @@ def abandoned_change(reply: AIMessage, trail: Trail) -> Nudge | None:
     instruction = (
         "No file has been changed yet. You can do it with edit_file, write_file or delete."
     )
-    return Nudge("abandoned_change", f"{instruction} The task: {trail.request}")
+    return Nudge("abandoned_change", f"{instruction} The task: {trail.task}")
 
 
 def claimed_change(reply: AIMessage, trail: Trail) -> Reject | None:
@@ -88,7 +91,10 @@ def claimed_change(reply: AIMessage, trail: Trail) -> Reject | None:
     if not phrases.claims_change(reply.text) or _may_have_changed(trail):
         return None
     tried = any(step.tool in CHANGES for step in trail.steps)
-    if not tried and not (trail.named_files and phrases.asks_for_change(trail.request)):
+    of_a_file = trail.slips or any(name in reply.text for name in ("file", *trail.named_files))
+    if not tried and not (
+        of_a_file and trail.named_files and phrases.asks_for_change(trail.request)
+    ):
         return None
     return Reject(
         "claimed_change",

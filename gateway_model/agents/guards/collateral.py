@@ -26,13 +26,14 @@ def lost_lines(reply: AIMessage, trail: Trail) -> Reject | None:
         changed, among = _loss(call, trail)
         kept = phrases.words(_new_text(call)) if changed else set()
         lost = [line for line in changed if not phrases.words(line) <= kept]
-        # An edit may rightly replace a placeholder, so it is doubted only after a slip.
-        doubtful = trail.slips if call["name"] == "edit_file" else 2 * len(lost) >= len(among)
+        # One line may be a placeholder, so its loss is doubted only after a slip.
+        most = call["name"] == "write_file" and 2 * len(lost) >= max(len(among), 3)
+        doubtful = most or trail.slips
         if lost and doubtful and phrases.only_adds(trail.request):
             return Reject(
                 "lost_lines",
                 f"would have erased lines of {target(call['args'])}, where it was only to add",
-                f"Keep every line, such as {lost[0][:_QUOTED]!r}. The task: {trail.request}",
+                f"Keep every line, such as {lost[0][:_QUOTED]!r}. The task: {trail.task}",
                 LARGER_MODEL,
             )
     return None
@@ -44,7 +45,7 @@ def idle_write(reply: AIMessage, trail: Trail) -> Nudge | None:
         path = target(call["args"])
         if str(call["args"].get("content")).splitlines() == trail.lines_of(path):
             said = f"{path} already holds exactly that, so writing it would change nothing."
-            return Nudge("idle_write", f"{said} The task: {trail.request}")
+            return Nudge("idle_write", f"{said} The task: {trail.task}")
     return None
 
 
@@ -61,8 +62,9 @@ def wrong_target(reply: AIMessage, trail: Trail) -> Nudge | Reject | None:
         if not meant or not stray or (call["name"] == "edit_file" and stray != lost):
             continue
         problem = f"would have removed {stray[0][:_QUOTED]!r}"
-        instruction = f"The task is about {meant[0][:_QUOTED]!r}: {trail.request}"
-        if call["name"] == "delete" or trail.slips >= _SLIPS_BEFORE_DISTRUST:
+        instruction = f"The task is about {meant[0][:_QUOTED]!r}: {trail.task}"
+        reckless = call["name"] == "delete" and trail.actions["blind_delete"]
+        if reckless or trail.slips >= _SLIPS_BEFORE_DISTRUST:
             return Reject("wrong_target", problem, instruction, LARGER_MODEL)
         return Nudge("wrong_target", f"That {problem}, so nothing was done. {instruction}")
     return None

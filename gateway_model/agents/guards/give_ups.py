@@ -17,7 +17,10 @@ def dead_end(reply: AIMessage, trail: Trail) -> Look | None:
         return None
     last = trail.steps[-1]
     call = next_look.after_dead_end(last, trail)
-    return Look("dead_end", [call]) if call and _is_unfounded(reply, trail) else None
+    if not call or "exist" in trail.request:
+        return None
+    gives_up = phrases.is_negative(reply.text)
+    return Look("dead_end", [call]) if gives_up or _invents(reply, trail) else None
 
 
 def glimpse(reply: AIMessage, trail: Trail) -> Look | None:
@@ -29,7 +32,10 @@ def glimpse(reply: AIMessage, trail: Trail) -> Look | None:
         return None
     sought = phrases.literals(trail.request) if last.tool == "read_file" else []
     unseen = sought and not any(word.lower() in last.result.lower() for word in sought)
-    return Look("glimpse", [call]) if unseen or _is_unfounded(reply, trail) else None
+    # A "no" is a fair answer from a listing, or from just the lines that the model asked for.
+    first_page = last.tool == "read_file" and "limit" not in last.arguments
+    gives_up = phrases.is_negative(reply.text) if first_page else phrases.says_unable(reply.text)
+    return Look("glimpse", [call]) if unseen or gives_up or _invents(reply, trail) else None
 
 
 def unread_file(reply: AIMessage, trail: Trail) -> Look | None:
@@ -44,10 +50,10 @@ def unread_file(reply: AIMessage, trail: Trail) -> Look | None:
         names = trail.named_files
     else:
         # In a longer conversation, the model may know the file from an earlier turn.
-        first = not trail.all_steps and len(trail.messages) == 1
+        first = len(trail.messages) == 1 and not phrases.is_negative(reply.text)
         names = [n for n in trail.named_files if first and phrases.points_at(trail.request, n)]
     looks = (next_look.open_path(name) for name in names if not trail.has_read(name))
-    calls = [call for call in looks if next_look.is_new(call, trail)]
+    calls = [call for call in looks if next_look.may_try(call, trail)]
     return Look("unread_file", calls[:_FILES_AT_ONCE]) if calls else None
 
 
@@ -74,23 +80,22 @@ def untried_tools(reply: AIMessage, trail: Trail) -> Look | Nudge | None:
         if trail.steps or not looks or not re.search(r"\btools\b", reply.text):
             return None
         instruction = "Use a tool if one fits. If none does, answer from your own knowledge."
-        return Nudge(
-            "needs_no_tool", f"{instruction}\n\n{trail.request}", None if own_tools else ()
-        )
-    if not looks or trail.named_files:
+        return Nudge("needs_no_tool", f"{instruction}\n\n{trail.task}", None if own_tools else ())
+    if not looks or trail.named_files or phrases.asks_for_change(trail.request):
         return None
-    instruction = f"You can see the user's files with your tools. Look for this:\n\n{trail.request}"
+    instruction = f"You can see the user's files with your tools. Look for this:\n\n{trail.task}"
     return Nudge("untried_tools", instruction, looks)
 
 
-def _is_unfounded(reply: AIMessage, trail: Trail) -> bool:
-    """Whether a reply gives up, or states a fact that the model was never shown."""
-    invented = (fact for fact in phrases.facts(reply.text) if not trail.mentions(fact))
-    return phrases.is_negative(reply.text) or any(invented)
+def _invents(reply: AIMessage, trail: Trail) -> bool:
+    """Whether a reply states a number or a file's name that the model was never shown."""
+    return not all(map(trail.mentions, phrases.facts(reply.text)))
 
 
 def _is_open_to_doubt(reply: AIMessage, trail: Trail) -> bool:
     """A choice not to go on, the model's or the user's, is not second-guessed."""
     if reply.tool_calls or not trail.tools.built_in:
         return False
-    return not (phrases.declines(reply.text) or phrases.forbids_looking(trail.request))
+    return not (
+        phrases.declines(reply.text) or phrases.forbids_looking(trail.request, trail.instructions)
+    )

@@ -19,7 +19,15 @@ LOOK_KEY = "guard_look"
 MOST_LOOKS = 6
 """Turns of this kind for one message of the user's."""
 
-_HELD = {"content", "additional_kwargs", "response_metadata", "tool_calls", "invalid_tool_calls"}
+# With its id, LangGraph knows that a released reply has been streamed already.
+_HELD = {
+    "id",
+    "content",
+    "additional_kwargs",
+    "response_metadata",
+    "tool_calls",
+    "invalid_tool_calls",
+}
 
 
 def hold(reply: AIMessage, look: Look, *, can_stand: bool) -> AIMessage:
@@ -45,13 +53,11 @@ def without_detours(messages: list[AnyMessage]) -> list[AnyMessage]:
     """
     detours: set[int] = set()
     for at in (at for at, message in enumerate(messages) if LOOK_KEY in message.response_metadata):
-        if all(step.fruitless for step in steps_in(_turn_at(messages, at))):
-            continue
-        while at and messages[at - 1].type == "tool":
+        found = sum(not step.fruitless for step in steps_in(_turn_at(messages, at)))
+        while is_look(messages[at]) and messages[at - 1].type == "tool":
             start = last_reply(messages[:at])
-            if not all(
-                _led_nowhere(step, messages[start]) for step in steps_in(messages[start:at])
-            ):
+            missed = steps_in(messages[start:at])
+            if len(missed) > found or not all(_led_nowhere(s, messages[start]) for s in missed):
                 break
             detours.update(range(start, at))
             at = start
@@ -78,6 +84,9 @@ def follow_up(trail: Trail) -> AIMessage | None:
         calls = _distinct([next_look.after_slip(step, trail) for step in missed])
         return _look_turn(calls, {"held": None}) if calls and may_look(trail) else None
     look, steps = latest[0].response_metadata[LOOK_KEY], steps_in(latest)
+    if any(step.was_refused for step in steps):
+        # Whoever refused the look may have said why, and the model has to hear that.
+        return None
     if look.get("informs_model", True):
         if not all(step.fruitless for step in steps):
             look = {**look, "held": None}

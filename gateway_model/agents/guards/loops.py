@@ -89,7 +89,7 @@ def repeated_look(reply: AIMessage, trail: Trail) -> Nudge | None:
     shown = [(step.tool, step.arguments) for step in trail.steps if not step.fruitless]
     if not all(call[0] in LOOKS and call in shown for call in _calls(reply)):
         return None
-    return Nudge("repeated_look", f"Answer from the results above: {trail.request}", tools=())
+    return Nudge("repeated_look", f"Answer from the results above: {trail.task}", tools=())
 
 
 def _last_rounds(messages: Sequence[AnyMessage], count: int) -> list[_Round]:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from gateway_model.agents.guards import phrases
 from gateway_model.agents.guards.trail import Step, Trail, rooted
 from gateway_model.agents.guards.verdicts import Call
 
@@ -20,7 +21,10 @@ def list_folder(path: str) -> Call:
     return Call("ls", {"path": rooted(path)})
 
 
-def is_new(call: Call, trail: Trail) -> bool:
+def may_try(call: Call, trail: Trail) -> bool:
+    """Whether a guard may make this call. What may be a secret is for the model to ask for."""
+    if call.tool == "read_file" and phrases.may_be_secret(call.arguments["file_path"]):
+        return False
     return call.tool in trail.tools.built_in and not trail.has_tried(*call)
 
 
@@ -47,7 +51,7 @@ def after_glimpse(step: Step, trail: Trail) -> Call | None:
 def _first_new(calls: Iterator[Call], step: Step, trail: Trail) -> Call | None:
     if step.tool not in trail.tools.built_in:
         return None
-    return next((call for call in calls if is_new(call, trail)), None)
+    return next((call for call in calls if may_try(call, trail)), None)
 
 
 def _meant(step: Step, trail: Trail) -> Iterator[Call]:

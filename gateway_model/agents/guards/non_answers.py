@@ -12,15 +12,28 @@ _SHORT = 300
 
 _ONE_FENCE = re.compile(r"```[^\n`]*\n((?:(?!```).)*)(?:```)?", re.DOTALL)
 _SHOWN = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
-_SPECIAL_TOKEN = re.compile(r"<[|｜][^<>\s]{1,40}>|</s>|<(?:eos|end_of_turn)>")
-_CALL_MARKER = r"[<\[][^\s<>\[\]]{0,20}(?:tool|function)s?[_▁-]?(?:call|use|code|request)"
-_NAME_THEN_ARGUMENTS = (
-    r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'][\w.:-]+["']\s*,\s*"""
-    r"""["'](?:arguments|args|parameters|(?:action_|tool_)?input)["']\s*:"""
-    r"""(?!\s*\{\s*["']type["']\s*:\s*["']object)"""
+_NO_WORDS = re.compile(
+    r"<[|｜][^<>\s]{1,40}>(?:assistant)?|</s>|<(?:eos|end_of_turn)>|\[/?INST]|[.…]"
 )
-_ANY_CALL = re.compile(f"{_CALL_MARKER}|{_NAME_THEN_ARGUMENTS}", re.IGNORECASE)
+_NAME = r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'][\w.:-]+["']"""
+_ARGUMENTS = (
+    r"""["'](?:arguments|args|parameters|(?:action_|tool_)?input)["']\s*:\s*"""
+    r"""["']?\{(?!\s*["']type["']\s*:\s*["']object)"""
+)
+_CALL_THEN_BRACKET = re.compile(
+    r"(?:<|\[(?=\S{0,30}]))[^\s<>\[\]]{0,20}(?:tool|function)s?[_▁-]?(?:call|use|code|request)"
+    rf"|{_NAME}\s*,\s*{_ARGUMENTS}|\A\{{\s*{_ARGUMENTS}.{{0,2000}}{_NAME}\s*\}}\Z",
+    re.IGNORECASE | re.DOTALL,
+)
+_CALL_ALONE = re.compile(
+    r"\A<[|｜][^<>\s]{1,40}>\w+<[|｜]|^Action: \w+\nAction Input:", re.MULTILINE
+)
 _ASKS_FOR_SYNTAX = re.compile(r"\b(?:tool|function)[ _-]?call", re.IGNORECASE)
+_TO_THE_USER = re.compile(
+    r"\b(?:please(?! wait)|(?:once|when|if) you|bitte|veuillez|por favor)\b"
+    r"|请(?!稍)|ください|[?？]",
+    re.IGNORECASE,
+)
 _INTENT = re.compile(
     r"(?:^|[.!] |\n)(?:\w+, |Now )?(?:let me|let's|I['’]ll|I will|I['’]m going to)(?: now| first)? "
     r"(?:check|read|look|search|list|open|use|call|run|find|edit|update|create|write|try)\b"
@@ -36,9 +49,12 @@ def call_as_text(reply: AIMessage, trail: Trail) -> Reject | None:
     text = reply.text.strip()
     fenced = _ONE_FENCE.fullmatch(text)
     text = fenced[1].strip() if fenced else _SHOWN.sub("…", text)
-    if not text.endswith((">", "}", "]", ")")) or _ASKS_FOR_SYNTAX.search(trail.request):
-        return None
-    if not (_ANY_CALL.search(text) or _names_a_tool_in_markup(text, trail)):
+    in_brackets = text.endswith((">", "}", "]", ")")) and (
+        _CALL_THEN_BRACKET.search(text)
+        # A program may well have a function of a tool's name.
+        or (not (fenced and text.count("\n") > 3) and _names_a_tool_in_markup(text, trail))
+    )
+    if not (in_brackets or _CALL_ALONE.search(text)) or _ASKS_FOR_SYNTAX.search(trail.request):
         return None
     names = ", ".join(trail.tools.parameters)
     return Reject(
@@ -52,8 +68,10 @@ def call_as_text(reply: AIMessage, trail: Trail) -> Reject | None:
 def _names_a_tool_in_markup(text: str, trail: Trail) -> bool:
     """A tool's name and then one of its parameters, with no word of prose before or between."""
     for name, parameters in trail.tools.parameters.items():
-        names = "|".join(map(re.escape, parameters.names))
-        then = rf"(?:\W{{1,12}}\w{{1,20}}){{0,3}}?\W{{1,12}}(?:{names})[\"']?\s?[=:>]|\(\)"
+        if text == f"{name}()":
+            return True
+        names = "|".join(map(re.escape, parameters.names)) or "(?!)"
+        then = rf"(?:\W{{1,12}}\w{{1,20}}){{0,3}}?\W{{1,12}}(?:{names})[\"']?\s?[=:>]"
         if name in text and re.search(rf"(?:^|[^\w\s/]|: ){re.escape(name)}(?:{then})", text, re.M):
             return True
     return False
@@ -71,7 +89,7 @@ def repetition(reply: AIMessage, trail: Trail) -> Reject | None:
             "Say it once, and briefly.",
             "Raise temperature, set repeat_penalty or presence_penalty, or choose a larger model.",
         )
-    if reply.text.strip() and not _SPECIAL_TOKEN.sub("", reply.text).strip():
+    if reply.text.strip() and not _NO_WORDS.sub("", reply.text).strip():
         problem = "had no answer, only special tokens"
         return Reject("only_markup", problem, "Call a tool, or write your answer.", BETTER_CALLS)
     return None
@@ -91,4 +109,4 @@ def announcement(reply: AIMessage, trail: Trail) -> Reject | Nudge | None:
 
 
 def _asks_for_input(text: str) -> bool:
-    return bool(re.search(r"\b(?:please|once you|when you|if you)\b|\?", text, re.IGNORECASE))
+    return bool(_TO_THE_USER.search(text))

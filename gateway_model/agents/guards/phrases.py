@@ -24,28 +24,35 @@ _FILE_NAME = re.compile(
 )
 _FOLDER_NAME = re.compile(r"\b(?:the|my|our) ([\w-]{2,80}) (?:folder|directory)\b")
 _NO_NAME = re.compile(r"current|same|top|root|main|parent|project|working|whole|entire|right|new")
-_WEB_NAME = re.compile(r"[^/]*\.(com|org|net|io|ai|dev|gov|edu)")
+_WEB_NAME = re.compile(r"[^/]*\.(com|org|net|io|ai|dev|gov|edu)|[A-Z]\w+\.js")
 
 _NEGATIVE = _any_of(
     r"\b(no|not|none|nothing|cannot|unable|sorry|unfortunately|apologi[sz]e|error|empty)\b",
     r"n't\b|\b(kein\w*|nicht|leider|aucun\w*|pas|désolé|ningún|não|non|нет?)\b|无法|没有|抱歉|未|ません",
 )
 _UNABLE = _any_of(
-    r"\bI('m| am| was)? (currently )?(unable|not able|can ?not|can't|couldn't|could not)\b",
+    r"\bI('m| am| was)? (currently )?(unable to|not able to|can ?not|can't|couldn't|could not) "
+    r"(directly )?(access|read|open|see|view|inspect|look|find|locate|determine|retrieve|search"
+    r"|check|list|analy[sz]e|perform|modify|edit|change|rename|create|write|execute|interact)",
     r"(do not|does not|n't) have (\w+ ){0,2}(access|way|ability|information|tools?)",
-    r"cannot be (answered|determined|done)|(please|could you|can you) (\w+ )?(provide|share|paste)",
-    r"\bI( would|'d|'ll| will)? need (to|more|the)\b",
-    r"keinen zugriff|pas accès|no tengo acceso|无法",
+    r"cannot be (answered|determined|done)|\bI( would|'d|'ll| will)? need (to|more|the)\b",
+    r"(please|could you|can you) (\w+ )?(provide|share|paste) .{0,30}(path|content|file|location)",
+    r"keinen zugriff|pas accès|no tengo acceso|无法(直接)?(访问|读取|查看|找到)",
 )
 _DECLINES = _any_of(
     r"(cannot|can't|unable to|not able to) (share|disclose|reveal|comply|assist|help with)",
     r"\bI (won't|will not|must not|shouldn't|should not|refuse|decline)\b",
     r"not (allowed|permitted|authori[sz]ed)|\b(polic(y|ies)|confidential|instructed|forbidden)\b",
-    r"\b(rejected|denied|declined|off.limits)\b",
+    r"\b(rejected|denied|declined|off.limits|secrets?|sensitive|privacy|irreversible)\b",
+    r"\b(are you sure|(please|you) confirm|(shall|should) I (proceed|go ahead))\b",
 )
 _NO_LOOKING = _any_of(
     r"\b(don't|do not|never|without) (us|read|open|call|look|touch|search|access)(e|ing)?\b",
     r"\bno tools?\b",
+)
+_NO_READING = _any_of(r"\b(don't|do not|never|must not) (read|open|access|look)\b")
+_SECRET_NAME = _any_of(
+    r"\.(env|pem|key|p12|netrc)\b|secret|credential|passw|token|id_[a-z]+sa|id_ed"
 )
 _ABOUT_FILES = _any_of(
     r"\b(files?|folders?|director(y|ies)|project|repo(sitory)?|code(base)?|logs?|notes|documents?)\b"
@@ -56,11 +63,12 @@ _CLAIM = _any_of(
     rf"\b(I|I've|I have|has been|have been|successfully)( now| successfully)? ({_DONE})\b",
     rf"^\W*({_DONE})\b",
 )
+_COMMAND = r"(^|[.,;:!] |\b(please|and|then|you|to) )"
 _ASKS_FOR_CHANGE = _any_of(
-    r"(^|[.,;:!] |\b(please|and|then|you|to) )(create|make|write|save|add|append|put|insert|change"
-    r"|set|update|edit|fix|correct|rename|replace|remove|delete|drop|copy|move)\b"
+    rf"{_COMMAND}(create|make|write|save|add|append|put|insert|change|set|update|edit|fix|correct"
+    r"|rename|replace|remove|delete|drop|copy|move)\b"
 )
-_ADDS = _any_of(r"\b(add|append|insert|one more|at the (very )?(end|bottom|top|start))\b")
+_ADDS = _any_of(rf"{_COMMAND}(add|append|insert)\b|\bat the (very )?(end|bottom|top|start)\b")
 _TAKES_AWAY = _any_of(
     r"\b(replac|remov|delet|drop|chang|rewrit|overwrit|renam|updat|fix|instead|sort|format|clear)"
 )
@@ -69,7 +77,7 @@ _FACT = re.compile(r"(?<![\w.])(?:\d{3,}|[\w-]{2,80}\.[a-z]{2,4})(?!\w)")
 _QUESTION = _any_of(r"\b(what|which|who|where|when|how (many|much)|tell me|let me know|find)\b")
 _FILLER = {"the", "and", "for", "from", "with", "that", "this", "you", "not", "file", "line", "are"}
 _EXCEPTION = _any_of(r"\b(except|but|other than|apart from|besides|keep|leave|every|all)\b")
-_ASKS_HOW = _any_of(r"^\W*(how|why|what|when|which|should|explain)\b")
+_ASKS_HOW = _any_of(r"^\W*(how|why|what|when|which|should|explain|did|does|have|has|is)\b")
 
 
 def file_names(request: str) -> list[str]:
@@ -137,8 +145,12 @@ def facts(reply: str) -> list[str]:
     )
 
 
-def forbids_looking(request: str) -> bool:
-    return bool(_NO_LOOKING.search(request[:_LONGEST]))
+def forbids_looking(request: str, instructions: str) -> bool:
+    return bool(_NO_LOOKING.search(request[:_LONGEST]) or _NO_READING.search(instructions))
+
+
+def may_be_secret(path: str) -> bool:
+    return bool(_SECRET_NAME.search(path))
 
 
 def is_about_files(text: str) -> bool:
@@ -159,4 +171,5 @@ def declines(reply: str) -> bool:
 
 
 def claims_change(reply: str) -> bool:
-    return bool(_CLAIM.search(reply[:_LONGEST])) and not is_negative(reply)
+    """Whether a reply reports a change. One with a code block may be handing it over instead."""
+    return bool(_CLAIM.search(reply[:_LONGEST])) and not (is_negative(reply) or "```" in reply)

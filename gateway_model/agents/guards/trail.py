@@ -19,7 +19,7 @@ from gateway_model.agents.tools.toolset import Toolset
 ACTIONS_KEY = "guards"
 """In a reply's `response_metadata`: the names of what guards did on the way to it."""
 
-_NO_SLIP = ("arguments_mended", "reply_released")
+_QUOTED = 600
 
 LOOKS = ("ls", "read_file", "glob", "grep")
 CHANGES = ("write_file", "edit_file", "delete")
@@ -136,8 +136,14 @@ class Trail:
 
     @property
     def slips(self) -> int:
-        """How often a guard has had to step in. A run that goes well has none."""
-        return self.actions.total() - sum(self.actions[name] for name in _NO_SLIP)
+        """How often a guard has had to step in. A look that showed nothing new does not count."""
+        in_vain = 2 * self.actions["reply_released"]
+        return max(self.actions.total() - self.actions["arguments_mended"] - in_vain, 0)
+
+    @property
+    def task(self) -> str:
+        """The request, short enough to quote."""
+        return self.request[:_QUOTED]
 
     @cached_property
     def known_files(self) -> set[str]:

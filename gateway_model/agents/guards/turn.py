@@ -86,7 +86,7 @@ class GuardedTurn:
             if parameters := self._trail.tools.parameters.get(call["name"]):
                 mended = parameters.mended(call["args"])
                 if mended != call["args"]:
-                    call["args"] = mended
+                    _set_arguments(reply, call["id"], mended)
                     self._act("arguments_mended")
 
     def _review(self, response: ModelResponse[Any], reply: AIMessage) -> None:
@@ -115,14 +115,14 @@ class GuardedTurn:
                     return True
                 case Amend(name, call_id, arguments):
                     self._act(name)
-                    next(c for c in reply.tool_calls if c["id"] == call_id)["args"] = arguments
+                    _set_arguments(reply, call_id, arguments)
         return False
 
     def _may_nudge(self, nudge: Nudge) -> bool:
         return not self._trail.actions[nudge.name] and self._generations <= self._limits.max_retries
 
     def _may_look(self, look: Look) -> bool:
-        new = all(next_look.is_new(call, self._trail) for call in look.calls)
+        new = all(next_look.may_try(call, self._trail) for call in look.calls)
         return new and looks.may_look(self._trail)
 
     def _respond(self, response: ModelResponse[Any]) -> None:
@@ -191,6 +191,14 @@ def _no_answer(headline: str, detail: str, remedy: str) -> NoAnswerError:
     error = NoAnswerError(f"{headline} {detail} {remedy}")
     error.summary = f"{headline} {remedy}"
     return error
+
+
+def _set_arguments(reply: AIMessage, call_id: str | None, arguments: dict[str, Any]) -> None:
+    """With `output_version="v1"`, a call is in the content too."""
+    blocks = [block for block in reply.content if isinstance(block, dict) and "args" in block]
+    for call in (*reply.tool_calls, *blocks):
+        if call.get("id") == call_id:
+            call["args"] = arguments
 
 
 def _tool_choice(nudge: Nudge) -> object:

@@ -1,9 +1,11 @@
 """A change is not made blind, in the wrong place, twice, or only in words."""
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 from gateway_model import NoAnswerError
-from tests.agents.driving import call, last_text
+from tests.agents.driving import THREAD, call, last_text
 from tests.agents.guards.conftest import FILES
 from tests.support.fake_replies import Say
 
@@ -126,3 +128,21 @@ def test_json_in_python_quotes_is_asked_for_again(work):
     work.ask("Create b.json.", write("{'a': 1}", "/b.json"), write('{"a": 1}', "/b.json"))
     assert work.files["/b.json"] == '{"a": 1}'
     assert work.calls == [("write_file", "/b.json")]
+
+
+@pytest.mark.parametrize(
+    "change", [call("delete", file_path="/tmp/app.ini"), write("copy", "/tmp/app.ini")]
+)
+def test_a_change_is_never_turned_on_a_file_that_exists(work, change):
+    work.ask("See to a temporary copy of app.ini.", change)
+    assert work.files["/app.ini"] == FILES["/app.ini"]
+
+
+def test_a_held_write_does_not_run_once_its_look_is_rejected(work):
+    work.fake.reply(write("x"))
+    agent = work.agent(interrupt_on={"read_file": True}, checkpointer=InMemorySaver())
+    agent.invoke(work.given("Overwrite app.ini with x."), THREAD)
+    stop = {"type": "reject", "message": "Stop! Leave it."}
+    work.state = agent.invoke(Command(resume={"decisions": [stop]}), THREAD)
+    assert work.files == FILES
+    assert "Stop!" in last_text(work.fake.chats[1])

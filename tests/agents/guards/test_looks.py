@@ -9,6 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from gateway_model import stream_lanes
 from tests.agents.driving import THREAD, call, last_text, offered
 from tests.support.fake_replies import Say
 
@@ -70,6 +71,20 @@ GOOD_RUNS = {
     "a file in general": ("What is app.ini usually for?", [Say("It is not code, but settings.")]),
     "pasted text": ("Fix /app.ini:\n```\na=\n```", [Say("I have fixed it: `a=1`.")]),
     "a refusal": (ASK, [Say("I can't share that file.")]),
+    "a secret": ("Print /docs/secrets.yaml.", [NO_ACCESS]),
+    "a refusal in German": (ASK, [Say("Das darf ich leider nicht.")]),
+    "asks first": ("Delete /docs/team.md.", [Say("That is irreversible. Are you sure?")]),
+    "asks for more": ("Fix my code.", [Say("Could you please share the error that you see?")]),
+    "hands over code": ("Write a server in Node.js.", [Say("I've written one: `serve()`.")]),
+    "no from a listing": ("Is /docs empty?", [call("ls", path="/docs"), Say("No: team.md.")]),
+    "does not exist": (
+        "Does /team.md exist?",
+        [call("read_file", file_path="/team.md"), NOT_FOUND],
+    ),
+    "the lines asked for": (
+        "Is the log's first line an error?",
+        [call("read_file", file_path="/long.log", limit=1), Say("No, it is not.")],
+    ),
     "told not to look": (f"Without reading it, guess. {ASK}", [NO_ACCESS]),
     "cannot know": ("What is the weather?", [Say("I don't have access to live data.")]),
     "read and answer": (ASK, [call("read_file", file_path="/docs/team.md"), Say("Not Apollo.")]),
@@ -128,6 +143,34 @@ def test_a_miss_that_was_put_right_leaves_the_prompt_but_not_the_thread(work):
     assert third[: len(second)] == second
 
 
+def test_a_miss_that_was_not_put_right_stays_in_the_prompt(work):
+    misses = [call("read_file", file_path=path) for path in ("/a.cfg", "/root/docs/team.md")]
+    work.ask("Read a.cfg and /docs/team.md.", *misses)
+    assert "'/a.cfg' not found" in json.dumps(work.fake.chats[-1])
+
+
+def test_a_released_reply_is_streamed_once(work):
+    work.fake.reply(call("read_file", file_path="/gone.md"), NOT_FOUND)
+    chunks = work.agent().stream(work.given("Read /gone.md."), stream_mode="messages")
+    assert "".join(each.text for each, _ in chunks if each.type != "tool") == NOT_FOUND.text
+
+
+def test_lanes_show_a_released_reply_once(work):
+    work.fake.reply(call("read_file", file_path="/gone.md"), NOT_FOUND)
+    shown = ""
+    for event in stream_lanes(work.agent(), work.given("Read /gone.md.")):
+        if event.kind == "text":
+            shown += event.text
+        elif event.kind == "discard":
+            shown = shown.removesuffix(event.text)
+    assert shown == NOT_FOUND.text
+
+
+def test_a_system_prompt_can_forbid_looking(work):
+    work.ask(ASK, NO_ACCESS, system_prompt="Never read the team's files.")
+    assert not work.calls
+
+
 def test_a_forced_call_can_only_read(work):
     def pay(amount: int):
         """Pay."""
@@ -162,7 +205,7 @@ def test_a_look_is_denied_like_any_call(work):
     rule = FilesystemPermission(["read"], ["/docs/**"], "deny")
     assert work.ask(ASK, permissions=[rule]) == NO_ACCESS.text
     assert "heron" not in str(work.state["messages"])
-    assert len(work.fake.chats) == 1
+    assert work.calls == [("read_file", "/docs/team.md")]
 
 
 @pytest.mark.parametrize("decision", ["approve", "reject"])

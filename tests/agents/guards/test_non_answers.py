@@ -29,6 +29,12 @@ NON_ANSWERS = [
     "首先，我来看看：",
     "Checking the harbour records.\n" * 300,
     "<|im_end|>",
+    "<|im_start|>assistant",
+    "...",
+    "Please wait while I check:",
+    "Action: weather\nAction Input: Paris",
+    '{"arguments": {"city": "Paris"}, "name": "nope"}',
+    "<|call|>weather<|args|>city=Paris",
     "<|never_seen|>\n<|eot|>",
 ]
 ANSWERS = [
@@ -41,6 +47,10 @@ ANSWERS = [
     "You can use the ls tool (it takes a path)",
     "Please paste the text here:",
     "Let me know if that helps.",
+    "Gern. Bitte nennen Sie mir Ihren Namen:",
+    "```python\nasyncio.run(task())\n```",
+    "See [tool_use docs](https://example.com/x)",
+    '{"name": "web", "args": ["-p"]}',
     "<html><body><p>Hello</p></body></html>",
     "".join(f"| {n} | {n * n} |\n" for n in range(300)).strip(),
 ]
