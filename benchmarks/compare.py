@@ -1,6 +1,6 @@
 """Client CPU beside ChatOpenAI or ChatOllama, on the same replayed replies.
 
-    python -m benchmarks.compare [--wire vllm|ollama] [--rounds N] [WORKLOAD ...]
+    python -m benchmarks.compare [--wire vllm|ollama] [--rounds N] [--table] [WORKLOAD ...]
 
 A figure is the median process CPU time of a workload in a fresh process, after a warm-up, with each
 client on its defaults. The clients take turns for several rounds, and the median round is shown.
@@ -19,6 +19,7 @@ from benchmarks.replay import serving
 from benchmarks.workloads import WORKLOADS
 
 PEERS = {"vllm": "ChatOpenAI", "ollama": "ChatOllama"}
+IN_THE_TABLE = ("cold", "call", "history", "stream", "paced", "crowd", "toolargs", "agent")
 
 
 def build(client: str, wire: str, url: str, model: str) -> Any:
@@ -54,29 +55,41 @@ def measure(*arguments: str) -> float:
     return float(subprocess.check_output(command))
 
 
+def compare(name: str, wire: str, url: str, rounds: int) -> tuple[float, float, str]:
+    """Return our milliseconds, the peer's, and their ratio with its range."""
+    times = [
+        (measure(name, "gateway", wire, url), measure(name, PEERS[wire], wire, url))
+        for _ in range(rounds)
+    ]
+    ratios = sorted(theirs / ours for ours, theirs in times)
+    ours, theirs = (1_000 * statistics.median(column) for column in zip(*times, strict=True))
+    return ours, theirs, f"{statistics.median(ratios):.1f} ({ratios[0]:.1f}–{ratios[-1]:.1f})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    parser.add_argument("workloads", nargs="*")
     parser.add_argument("--wire", choices=PEERS, default="vllm")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--table", action="store_true", help="both wires, as docs/speed.md has it")
     arguments = parser.parse_args()
-    wire, peer = arguments.wire, PEERS[arguments.wire]
     # An installed package has bytecode, as the peers do; a checkout may have none.
     for package in ("gateway_model", "gateway_providers"):
         compileall.compile_dir(find_spec(package).submodule_search_locations[0], quiet=1)
+    wire, rounds = arguments.wire, arguments.rounds
     with serving({workload.script for workload in WORKLOADS.values()}) as url:
-        for name in arguments.workloads:
-            rounds = [
-                (measure(name, "gateway", wire, url), measure(name, peer, wire, url))
-                for _ in range(arguments.rounds)
-            ]
-            ratios = sorted(theirs / ours for ours, theirs in rounds)
-            ours, theirs = (1_000 * statistics.median(times) for times in zip(*rounds, strict=True))
+        if arguments.table:
             print(
-                f"{name:11} gateway {ours:7.1f} ms  {peer} {theirs:7.1f} ms"
-                f"  {statistics.median(ratios):5.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})",
-                flush=True,
+                "| Workload | | Than `ChatOpenAI` | Than `ChatOllama` |\n| --- | --- | --- | --- |"
             )
+        for name in arguments.workloads or (IN_THE_TABLE if arguments.table else WORKLOADS):
+            if arguments.table:
+                ratios = " | ".join(compare(name, each, url, rounds)[2] for each in PEERS)
+                row = f"| `{name}` | {WORKLOADS[name].prepare.__doc__.rstrip('.')} | {ratios} |"
+            else:
+                ours, theirs, ratio = compare(name, wire, url, rounds)
+                row = f"{name:11} gateway {ours:7.1f} ms  {PEERS[wire]} {theirs:7.1f} ms  {ratio}"
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

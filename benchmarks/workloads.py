@@ -39,7 +39,7 @@ def conversation(messages: int) -> list[Any]:
 
 
 def cold(llm: Any) -> Run:
-    """Start Python, import, construct and make the first call."""
+    """Start Python, import, call once."""
     return lambda: check(llm.invoke("hi").text, text(20))
 
 
@@ -49,7 +49,7 @@ def call(llm: Any) -> Run:
 
 
 def history(llm: Any) -> Run:
-    """20 turns that bind the file tools and send 300 messages."""
+    """Calls with 300 messages and tools."""
     from deepagents.middleware.filesystem import FilesystemMiddleware
 
     tools, messages = FilesystemMiddleware().tools, conversation(300)
@@ -57,12 +57,12 @@ def history(llm: Any) -> Run:
 
 
 def stream(llm: Any) -> Run:
-    """One stream of 4,000 tokens from a server that is faster than the client."""
+    """4,000 tokens from a very fast server."""
     return lambda: check("".join(chunk.text for chunk in llm.stream("hi")), text(4_000))
 
 
 def paced(llm: Any, streams: int = 8) -> Run:
-    """8 async streams of 100 tokens at 50 a second."""
+    """8 async streams, 50 tokens a second."""
     loop = asyncio.new_event_loop()
 
     async def one() -> None:
@@ -80,7 +80,7 @@ def blocking(llm: Any) -> Run:
 
 
 def crowd(llm: Any) -> Run:
-    """200 async streams of 100 tokens at 100 a second."""
+    """200 async streams, 100 tokens a second."""
     return paced(llm, streams=200)
 
 
@@ -95,7 +95,7 @@ def toolargs(llm: Any) -> Run:
 
 
 def agent(llm: Any) -> Run:
-    """A deep agent's 20 streamed tool turns, the framework's own CPU included."""
+    """A deep agent's 20 streamed turns."""
     from deepagents import create_deep_agent
 
     graph = create_deep_agent(model=llm)
