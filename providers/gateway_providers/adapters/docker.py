@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
-from gateway_providers.encoding.schemas import for_grammar
 from gateway_providers.families import family_of
 from gateway_providers.json_values import count, dig
 from gateway_providers.model_info import ModelInfo
 from gateway_providers.request import Json
+from gateway_providers.schemas import for_grammar
 
 
 class DockerAdapter(OpenAICompatibleAdapter):

@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 from gateway_providers.adapters.llamacpp import read_props
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
-from gateway_providers.encoding.schemas import for_grammar
 from gateway_providers.json_values import dig
 from gateway_providers.model_info import ModelInfo
 from gateway_providers.probes import Probe, Probing
 from gateway_providers.request import Json
+from gateway_providers.schemas import for_grammar
 
 
 class LlamaSwapAdapter(OpenAICompatibleAdapter):

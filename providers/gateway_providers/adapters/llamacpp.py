@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 from urllib.parse import urlencode
 
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
-from gateway_providers.encoding.schemas import for_grammar
 from gateway_providers.families import family_of
 from gateway_providers.json_values import count, dig
 from gateway_providers.model_info import ModelInfo
 from gateway_providers.probes import Probe, Probing
 from gateway_providers.request import Json
+from gateway_providers.schemas import for_grammar
 
 
 class LlamaCppAdapter(OpenAICompatibleAdapter):

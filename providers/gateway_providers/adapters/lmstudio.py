@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from gateway_providers.adapters.openai import OpenAICompatibleAdapter
-from gateway_providers.encoding.schemas import for_grammar, for_lmstudio
 from gateway_providers.failures import Failure, missing_model
 from gateway_providers.families import family_of, nearest_effort
 from gateway_providers.json_values import count, dig, objects, seconds
 from gateway_providers.model_info import ModelInfo
 from gateway_providers.probes import Probe, Probing
 from gateway_providers.request import ChatRequest, Json, OutputFormat, Tool
+from gateway_providers.schemas import for_grammar, for_lmstudio
 
 _NOT_FOR_CHAT = ("embedding", "embeddings")
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh")

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 from gateway_providers.adapters.base import IMAGE_REFUSALS, may_stop_at_invented_result
 from gateway_providers.adapters.ollama_discovery import NEVER_CUT, OllamaDiscovery
 from gateway_providers.adapters.openai import read_call
-from gateway_providers.encoding.schemas import for_grammar, for_ollama
 from gateway_providers.failures import Failure
 from gateway_providers.families import nearest_effort
 from gateway_providers.json_values import count, dig, seconds
@@ -14,6 +13,7 @@ from gateway_providers.model_info import Feature, ModelInfo
 from gateway_providers.probes import Probe, Probing
 from gateway_providers.reply import Frame, Usage
 from gateway_providers.request import ChatRequest, Image, Json, Turn
+from gateway_providers.schemas import for_grammar, for_ollama
 
 _TIMINGS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_duration")
 _OPTION_NAMES = {"max_tokens": "num_predict", "repetition_penalty": "repeat_penalty"}

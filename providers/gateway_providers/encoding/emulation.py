@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from itertools import groupby
 
-from gateway_providers.encoding import schemas
+from gateway_providers import schemas
 from gateway_providers.request import Json, OutputFormat, PastCall, Tool, Turn
 
 # Small models follow this shape, and took a plainer description for something to explain.

@@ -5,8 +5,9 @@ Each step takes a request and returns one that leaves less for the server to get
 
 from dataclasses import replace
 
+from gateway_providers import schemas
 from gateway_providers.adapters.base import Adapter
-from gateway_providers.encoding import emulation, history, images, schemas
+from gateway_providers.encoding import emulation, history, images
 from gateway_providers.failures import Failure
 from gateway_providers.json_codec import merge
 from gateway_providers.model_info import ModelInfo

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from gateway_providers.encoding.schemas import as_object, for_grammar, for_lmstudio, for_ollama
+from gateway_providers.schemas import as_object, for_grammar, for_lmstudio, for_ollama
 
 STRING, NULL = {"type": "string"}, {"type": "null"}
 TYPES = ["string", "number", "boolean", "object", "array", "null"]
