@@ -98,7 +98,7 @@ def test_one_unlucky_sample_is_only_a_warning(doctor, fake):
 
 def test_a_guards_read_is_not_credited_to_the_model(doctor, fake):
     def never_calling(chat):
-        return Say("I have no access to files.") if (said := good_model(chat)).calls else said
+        return Say("I can't access files.") if (said := good_model(chat)).calls else said
 
     finding = doctor(fake, model=never_calling)["tool call"]
     assert (finding["status"], finding["data"]["right_call"]) == ("warn", False)
