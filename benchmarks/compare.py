@@ -63,7 +63,8 @@ def compare(name: str, wire: str, url: str, rounds: int) -> tuple[float, float, 
     ]
     ratios = sorted(theirs / ours for ours, theirs in times)
     ours, theirs = (1_000 * statistics.median(column) for column in zip(*times, strict=True))
-    return ours, theirs, f"{statistics.median(ratios):.1f} ({ratios[0]:.1f}–{ratios[-1]:.1f})"
+    spread = f" ({ratios[0]:.1f}–{ratios[-1]:.1f})" if rounds > 1 else ""
+    return ours, theirs, f"{statistics.median(ratios):.1f}{spread}"
 
 
 def main() -> None:
@@ -79,6 +80,7 @@ def main() -> None:
     wire, rounds = arguments.wire, arguments.rounds
     with serving({workload.script for workload in WORKLOADS.values()}) as url:
         if arguments.table:
+            print(f"Rounds: {rounds}.\n")
             print(
                 "| Workload | | Than `ChatOpenAI` | Than `ChatOllama` |\n| --- | --- | --- | --- |"
             )
