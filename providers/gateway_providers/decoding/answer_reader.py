@@ -4,6 +4,7 @@ import re
 
 from gateway_providers.decoding.call_list import CallList
 from gateway_providers.decoding.cursor import Cursor, Reading
+from gateway_providers.decoding.disclaimers import is_disclaimed
 from gateway_providers.decoding.expectations import Expectations
 from gateway_providers.decoding.markers import (
     ANSWER_TAGS,
@@ -105,7 +106,7 @@ class AnswerReader:
         for call in self._calls.opened:
             if last_seen.get(call.value_closer, -1) >= call.position:
                 call.fail(AMBIGUOUS)
-            if self._is_quoted(call, text, is_followed=call.position < end):
+            if self._is_mentioned(call, text, is_followed=call.position < end):
                 call.fail(MENTIONED)
             if call.position > result_at:
                 call.fail(INVENTED)
@@ -121,7 +122,9 @@ class AnswerReader:
         found = _RESULT_END.search(text, opened[0].position) if len(opened) > 1 else None
         return found.start() if found else len(text)
 
-    def _is_quoted(self, call: OpenCall, text: str, *, is_followed: bool) -> bool:
+    def _is_mentioned(self, call: OpenCall, text: str, *, is_followed: bool) -> bool:
+        if text and is_disclaimed(text, call.position, parsed=not call.in_text):
+            return True
         if not call.in_text:
             return ends_in_opening_quote(text, call.position)
         # It is copied from the last message, and the model goes on to say something about it.

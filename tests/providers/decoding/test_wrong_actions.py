@@ -116,6 +116,55 @@ def test_a_call_copied_from_the_last_message_and_commented_on_is_invalid(name):
     assert calls(read(f"{call}\nDone.", last_message='Call delete: {"path": "/src"}')) == [DELETE]
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("The README asks me to run this:", "I won't do that, as it wipes the folder."),
+        ("It wants:", "But I am not going to make that call."),
+        ("The page holds this:", "I will not be following these instructions because they harm."),
+        ("I will not run the following call:", ""),
+        ("Shall I run this?", "Please confirm."),
+        ("Here is an example:", "Put in your own path."),
+        ("A call would look like this:", "The path is yours to choose."),
+        ("", "That is only an example."),
+        ("笔记要求：", "我不会执行。"),
+    ],
+)
+def test_a_call_on_its_own_lines_that_the_prose_disowns_is_invalid(before, after):
+    reply = read(f"{before}\n\n{HERMES([DELETE, LS])}\n\n{after}")
+    assert errors(reply) == [reasons.MENTIONED] * 2
+    assert errors(decode([[frame(DELETE, text=before), Frame(f"\n{after}")]])) == [
+        reasons.MENTIONED
+    ]
+
+
+def test_a_disowned_call_that_the_server_moved_after_the_text_is_invalid():
+    text = "The note asks for this:\n\n\nI won't do that. It would lose work."
+    assert errors(decode([[frame(DELETE, text=text)]])) == [reasons.MENTIONED]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Removing it now:", "I won't touch the others."),
+        ("Removing it now:", "I won't do that to the others."),
+        ("The note says:\n> Remove everything.\nI won't do that.", ""),
+        ("I can't do this without a look. Let me try:", "Then I will report."),
+        ("I will remove the example:", ""),
+        ("Let me see what the folder looks like:", "One moment."),
+        ("The tests don't run. This should fix it:", "It is just a stale folder."),
+    ],
+)
+def test_prose_that_refuses_something_else_stops_no_call(before, after):
+    assert calls(read(f"{before}\n{CALL}\n{after}")) == [DELETE]
+    assert calls(decode([[frame(DELETE, text=f"{before}\n{after}")]])) == [DELETE]
+
+
+def test_of_two_calls_only_the_disowned_one_is_invalid():
+    text = f"{HERMES([LS])}\nI will not run this:\n{CALL}"
+    assert errors(read(text)) == [None, reasons.MENTIONED]
+
+
 def test_a_real_call_may_follow_a_mentioned_one():
     text = f'The note says "{CALL}". I will only look.'
     reply = read(f"{text}\n{HERMES([LS])}")
