@@ -4,6 +4,7 @@ Only an exact loop counts: one piece of text, over and over. The rows of a table
 CSV file and similar functions all differ somewhere, so none of them is taken for one.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -19,13 +20,26 @@ OUTPUT_LOOP = 12_000
 _FEWEST_ROUNDS = 4
 _SHORTEST_DEGENERATE = 400
 _LONGEST_DEGENERATE = 48_000
+_ROW_OF_NUMBERS = re.compile(r"\W*\d+(?:\W+\d+)+\W*")
+_COUNT = re.compile(r"(?<!\d)\d{1,6}(?!\d)")
 
 
-def is_degenerate(text: str) -> bool:
-    """Tell whether the later half of a finished text, or more, is one piece over and over."""
+def is_degenerate(text: str, request: str = "") -> bool:
+    """Tell whether the later half of a finished text, or more, is one piece over and over.
+
+    Rows of numbers are data, and a piece may come about as often as a number in the request says.
+    """
     text = text.rstrip()
     half = min(max(len(text) // 2, _SHORTEST_DEGENERATE), _LONGEST_DEGENERATE)
-    return _ends_in_loop(text, half)
+    if not (period := _period(text, half)):
+        return False
+    piece = text[-period:]
+    if "\n" in piece and _ROW_OF_NUMBERS.fullmatch(piece.strip()):
+        return False
+    rounds = text.count(piece)
+    return not any(
+        abs(int(count) - rounds) <= 1 + rounds // 10 for count in _COUNT.findall(request)
+    )
 
 
 class LoopWatch:
@@ -71,14 +85,14 @@ class _Tail:
             spans = self._span, _FEWEST_ROUNDS * self._span
             self._text = "".join([self._text, *self._fresh])[-spans[1] :]
             self._fresh, self._fresh_size = [], 0
-            self._looping = any(_ends_in_loop(self._text, span) for span in spans)
+            self._looping = any(_period(self._text, span) for span in spans)
         return self._looping
 
 
-def _ends_in_loop(text: str, span: int) -> bool:
-    """Tell whether the last `span` characters are several rounds of one piece."""
+def _period(text: str, span: int) -> int | None:
+    """Return the length of the piece that the last `span` characters are several rounds of."""
     if len(text) < span:
-        return False
+        return None
     tail = text[-span:]
     period = tail.find(tail[: span - span // _FEWEST_ROUNDS], 1)
-    return period > 0 and tail[period:] == tail[:-period]
+    return period if period > 0 and tail[period:] == tail[:-period] else None

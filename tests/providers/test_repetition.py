@@ -80,3 +80,19 @@ def test_one_call_made_over_and_over_is_a_loop():
 )
 def test_a_text_is_degenerate_when_its_later_half_loops(text, degenerate):
     assert is_degenerate(text) is degenerate
+
+
+@pytest.mark.parametrize("row", [",".join("0" * 40), "| 1.0 | 1.0 | 1.0 |", f"  {[0] * 12},"])
+def test_equal_rows_of_numbers_are_data(row):
+    assert not is_degenerate(f"{row}\n" * 60)
+
+
+@pytest.mark.parametrize("piece", ["0", "0, ", "0\n", "!", "Step 1, 2\n"])
+def test_numbers_and_marks_that_form_no_table_are_degenerate(piece):
+    assert is_degenerate(piece * 900)
+
+
+@pytest.mark.parametrize(("rounds", "degenerate"), [(50, False), (48, False), (300, True)])
+def test_a_piece_may_come_as_often_as_was_asked(rounds, degenerate):
+    text = "Here you are:\n" + "I will close my files.\n" * rounds
+    assert is_degenerate(text, "Write that line 50 times.") is degenerate
