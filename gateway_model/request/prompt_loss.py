@@ -53,7 +53,7 @@ async def refuse_trimmed(draft: Draft, reply: Reply, body_size: int, prober: Pro
     if _looks_trimmed(size, read, window):
         measured = await _measure(draft, size, window, prober)
         tokens = measured or size.fewest
-        if read < _MARGIN * tokens and (measured is None or measured > window):
+        if read < _MARGIN * tokens and (measured or size.most) > window:
             raise _overflow(tokens, window, read)
     if read >= size.fewest:
         counts.add(request, read)

@@ -1,11 +1,14 @@
 """Token estimates, for where a server cannot count."""
 
 import re
+from unicodedata import category
 
 # Tokenizers first cut text into words, short numbers, runs of marks and line ends, and no token
 # spans two of those. A word takes one mark or space with it.
 _PIECE = re.compile(r"(?:[^\w\r\n]|_)?[^\W\d_]+|\d{1,3}|(?:[^\w\s]|_)+[\r\n]*|[\r\n]+")
 _UNSPACED_SCRIPTS = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]")
+# Vowel signs and accents are part of their word, though `\w` leaves them out.
+_COMBINING = dict.fromkeys(code for code in range(0x300, 0x2000) if category(chr(code))[0] == "M")
 _POOR_TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,6}| ?[!-~]|\s{1,8}")
 
 
@@ -20,7 +23,10 @@ def estimate_tokens(text: str) -> int:
 
 def fewest_tokens(text: str) -> int:
     """Estimate so low that even the best tokenizer needs as many."""
-    unspaced = 0 if text.isascii() else _UNSPACED_SCRIPTS.subn("", text)[1]
+    unspaced = 0
+    if not text.isascii():
+        text = text.translate(_COMBINING)
+        unspaced = _UNSPACED_SCRIPTS.subn("", text)[1]
     return _PIECE.subn("", text)[1] * 9 // 10 + unspaced // 4
 
 

@@ -143,3 +143,27 @@ def test_a_low_count_that_cannot_be_looked_into_is_reported(caplog):
 def test_the_bounds_hold_for_a_real_tokenizer(text, tokens):
     """The counts are SmolLM3's, from llama-tokenize."""
     assert fewest_tokens(text) <= tokens <= most_tokens(text)
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "भारत सरकार ने किसानों के लिए नई योजना की घोषणा की ",
+        "நான் இன்று பள்ளிக்கு செல்கிறேன் ",
+        "ذَهَبَ الوَلَدُ إِلَى المَدْرَسَةِ ",
+    ],
+    ids=["Hindi", "Tamil", "Arabic"],
+)
+def test_a_word_with_vowel_signs_may_be_one_token(sentence):
+    prompt = sentence * (30_000 // len(sentence.split()))
+    with FakeServer("lmstudio", window=WINDOW) as server:
+        server.default = lambda chat: Say(
+            "Read.", input_tokens=len(chat["messages"][-1]["content"].split())
+        )
+        assert server.chat_model().invoke(prompt).text == "Read."
+
+
+def test_a_prompt_that_fits_by_any_estimate_keeps_its_answer_when_no_sample_is_counted():
+    with FakeServer("lmstudio", window=WINDOW) as server:
+        server.reply(Say("Read.", input_tokens=9_000))
+        assert server.chat_model().invoke("a tide " * 10_000).text == "Read."
