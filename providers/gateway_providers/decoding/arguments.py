@@ -9,7 +9,9 @@ from gateway_providers.decoding.markers import GEMMA_QUOTE
 from gateway_providers.decoding.schema import Schema
 from gateway_providers.request import Json
 
-_ENVELOPES = frozenset(("arguments", "parameters", "args", "params", "kwargs", "input", "function"))
+_ENVELOPES = frozenset(
+    ("arguments", "parameters", "args", "params", "kwargs", "input", "function")
+).union(("tool_input", "action_input", "properties"))
 _LABELS = frozenset(("name", "type", "id"))
 _QUOTE = re.escape(GEMMA_QUOTE)
 _QUOTE_BETWEEN_VALUES = re.compile(rf"{_QUOTE} ?[,}}\]]|[:,\[] ?{_QUOTE}")

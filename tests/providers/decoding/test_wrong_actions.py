@@ -225,6 +225,8 @@ def test_a_demanded_call_streams_without_a_marker_and_is_no_repair():
         {"args": {"arguments": {"path": "/a"}}},
         {"type": "function", "function": {"name": "ls", "arguments": {"path": "/a"}}},
         {"ls": {"path": "/a"}},
+        {"tool_input": {"path": "/a"}},
+        {"type": "object", "properties": {"path": "/a"}},
     ],
 )
 def test_an_envelope_is_unwrapped(written):
