@@ -53,7 +53,9 @@ async def refuse_trimmed(draft: Draft, reply: Reply, body_size: int, prober: Pro
     if _looks_trimmed(size, read, window):
         measured = await _measure(draft, size, window, prober)
         tokens = measured or size.fewest
-        if read < _MARGIN * tokens and (measured or size.most) > window:
+        # Unmeasured, only an earlier count or a size that may not fit speaks against the reply.
+        suspect = measured > window if measured else size.counted or size.most > window
+        if suspect and read < _MARGIN * tokens:
             raise _overflow(tokens, window, read)
     if read >= size.fewest:
         counts.add(request, read)
