@@ -110,7 +110,14 @@ class OllamaAdapter(OllamaDiscovery):
         placed = {name: extra[name] for name in extra if name.lower() in self.request_fields}
         loose = {name: extra[name] for name in extra if name not in placed and name != "n"}
         nested = extra.get("options")
-        given = {**nested, **loose} if isinstance(nested, Mapping) else loose
+        nested = nested if isinstance(nested, Mapping) else {}
+        if twice := [name for name in loose if nested.get(name, loose[name]) != loose[name]]:
+            raise Failure(
+                "invalid_request",
+                f"extra_body gives {twice[0]!r} two values, one of them under 'options'",
+                advice="Put it in the same place on the model and on the call.",
+            )
+        given = {**nested, **loose}
         options = {_OPTION_NAMES.get(name, name): value for name, value in given.items()}
         if unread := sorted(options.keys() - self.option_fields):
             raise Failure(

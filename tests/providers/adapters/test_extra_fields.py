@@ -48,6 +48,7 @@ def test_other_servers_get_their_own_names(provider, extra, placed):
         *((provider, {"n": 2}, "batch") for provider in PROVIDERS),
         ("ollama", {"num_bach": 64}, "num_bach"),
         ("ollama", {"options": {"mirostat": 1}}, "mirostat"),
+        ("ollama", {"num_batch": 64, "options": {"num_batch": 8}}, "two values"),
         ("ollama", {"chat_template_kwargs": {}}, "chat_template_kwargs"),
         ("llamacpp", {"num_batch": 64}, "num_batch"),
         ("lmstudio", {"options": {"num_ctx": 8_192}}, "options"),
