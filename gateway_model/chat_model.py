@@ -13,7 +13,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import Field
 
-from gateway_model.binding import BoundModel
+from gateway_model.binding import KeepsSecrets
 from gateway_model.convert.chunks import ChunkWriter, last_chunk, to_message
 from gateway_model.convert.messages import to_turns
 from gateway_model.convert.tools import (
@@ -42,7 +42,7 @@ _FOR_ONE_SERVER = ("model", "extra_headers", "extra_body")
 """Arguments of a call that a fallback or a summary model does not inherit."""
 
 
-class LocalGatewayChatModel(ModelBase):
+class LocalGatewayChatModel(KeepsSecrets, ModelBase):  # type: ignore[misc]
     """A chat model on LM Studio, vLLM, Ollama, llama.cpp or an OpenAI-compatible gateway.
 
     One instance is safe to share across threads and event loops. Constructing it loads no model,
@@ -90,16 +90,6 @@ class LocalGatewayChatModel(ModelBase):
         model = await asyncio.to_thread(cls.from_config, name, path, **overrides)
         await model._alook_at_server()
         return model
-
-    def bind(self, **kwargs: Any) -> BoundModel:  # type: ignore[override]
-        """Fix arguments for later calls. The values of `extra_headers` are kept as secrets."""
-        return BoundModel(bound=self, kwargs=kwargs, config={})
-
-    def with_config(
-        self, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Runnable[LanguageModelInput, AIMessage]:
-        """Fix a config for later calls, in a binding that keeps secrets as `bind` does."""
-        return self.bind().with_config(config, **kwargs)
 
     def bind_tools(
         self,

@@ -10,10 +10,10 @@ from langchain_core.outputs import ChatGeneration, Generation
 from langchain_core.runnables.config import var_child_runnable_config
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from gateway_model.binding import revealed
 from gateway_model.identity import PROVIDER, profile_key
 from gateway_model.lanes.identity import Caller
 from gateway_model.profile_lookup import before_profile_lookup
+from gateway_model.request.secret_fields import revealed, with_secrets_as, without_secrets
 from gateway_model.server.discovery import Server
 from gateway_model.server.tracker import ServerTracker, ServerTrackers, profile_of
 from gateway_model.settings import Settings
@@ -136,9 +136,11 @@ class ModelBase(Settings, BaseChatModel):
     def _get_invocation_params(
         self, stop: list[str] | None = None, **kwargs: Any
     ) -> dict[str, Any]:
-        """These reach tracers and callbacks, so a call's headers stay out."""
+        """These reach tracers and callbacks, so a call's headers and keys stay out."""
         kwargs.pop("extra_headers", None)
         kwargs.pop(RUN_METADATA, None)
+        if extra_body := kwargs.get("extra_body"):
+            kwargs["extra_body"] = without_secrets(extra_body)
         return {**self._public_settings(), "_type": self._llm_type, "stop": stop, **kwargs}
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
@@ -156,7 +158,8 @@ class ModelBase(Settings, BaseChatModel):
         urls = [place.url("/") for place in places]
         bound = kwargs.get("extra_headers")
         headers = bound and {name: revealed(value) for name, value in bound.items()}
-        return self._public_settings(), urls, self._unshown(), headers
+        extra_body = with_secrets_as(str, kwargs.get("extra_body"))
+        return self._public_settings(), urls, self._unshown(), headers, extra_body
 
     def _convert_cached_generations(self, cache_val: list[Generation]) -> list[ChatGeneration]:
         """A cached reply belongs to the lane that asks now."""

@@ -18,6 +18,7 @@ from pydantic import (
 
 from gateway_model.convert.tools import read_output, read_tools
 from gateway_model.options import CallOptions, Capabilities, Sampling, nearest_name, refuse_unknown
+from gateway_model.request.secret_fields import with_secrets_as
 from gateway_model.server.tracker import ServerSpec
 from gateway_model.telemetry.recording import current_recorder
 from gateway_model.transport.client_settings import (
@@ -140,7 +141,8 @@ class Settings(CallOptions):
         """Return those that may shape a reply and may be secret."""
         headers = self.default_headers or {}
         revealed = {name: value.get_secret_value() for name, value in headers.items()}
-        return revealed, self.extra_body, getattr(self.provider, "__dict__", None)
+        extra_body = with_secrets_as(str, self.extra_body)
+        return revealed, extra_body, getattr(self.provider, "__dict__", None)
 
     def _spec(self, model: str) -> ServerSpec:
         # These fields are merged over ours, so their window stands whatever else was said.
@@ -168,6 +170,7 @@ class Settings(CallOptions):
             options = {**options, **{name: getattr(checked, name) for name in overrides}}
         tools, tool_choice = read_tools(kwargs.get("tools") or (), kwargs.get("tool_choice"))
         budget = options["reasoning_budget"]
+        extra_body = merge(self.extra_body or {}, overrides.get("extra_body") or {})
         return ChatRequest(
             model=kwargs.get("model") or self.model,
             turns=turns,
@@ -182,5 +185,5 @@ class Settings(CallOptions):
             replay_reasoning=options["replay_reasoning"],
             # Unstreamed is cheaper, but shows neither the thinking nor the first token in time.
             stream=live or budget is not None or self.first_token_timeout is not None,
-            extra_body=merge(self.extra_body or {}, overrides.get("extra_body") or {}),
+            extra_body=extra_body and with_secrets_as(str, extra_body),
         )

@@ -180,6 +180,11 @@ BINDINGS = {
     "tools": lambda model: model.bind_tools([], **HEADERS),
     "after a config": lambda model: model.with_config(tags=["a"]).bind(**HEADERS),
     "before a retry": lambda model: model.bind(**HEADERS).with_retry(),
+    "after a retry": lambda model: model.with_retry().bind(**HEADERS),
+    "after types": lambda model: model.with_types(input_type=str).bind(**HEADERS),
+    "after listeners": lambda model: model.with_listeners().with_alisteners().bind(**HEADERS),
+    "after fallbacks": lambda model: model.with_fallbacks([model]).bind_tools([]).bind(**HEADERS),
+    "after all": lambda model: model.bind().with_fallbacks([model]).with_retry().bind(**HEADERS),
     "structured": lambda model: model.with_structured_output(method="json_mode", **HEADERS),
 }
 
@@ -191,6 +196,21 @@ def test_a_bound_header_reaches_the_server_and_nothing_else(fake, bind):
         bound.invoke("hi")
     assert fake.chat_requests[0].headers["x-key"] == "hunter2"
     assert "hunter2" not in repr(bound) + dumps(bound) + repr(traced.traced_runs)
+
+
+def test_a_key_in_extra_body_reaches_the_server_and_nothing_else(fake):
+    model = fake.chat_model(cache=InMemoryCache())
+    first, second = ({"route": {"apiKey": key, "zone": "eu"}} for key in ("hunter2", "hunter3"))
+    bound = model.bind(extra_body=first)
+    with collect_runs() as traced:
+        bound.invoke("hi")
+        model.invoke("hi", extra_body=second)
+    assert [chat["route"] for chat in fake.chats] == [first["route"], second["route"]]
+    params = [run.extra["invocation_params"]["extra_body"] for run in traced.traced_runs]
+    assert params == [{"route": {"apiKey": "***", "zone": "eu"}}] * 2
+    assert "hunter" not in repr(bound) + dumps(bound) + repr(
+        [run.extra for run in traced.traced_runs]
+    )
 
 
 def test_a_tracer_sees_a_calls_settings_but_not_its_headers(fake):

@@ -49,7 +49,9 @@ def test_a_preview_holds_no_secret(fake):
         default_headers={"X-Team": "SECRET4"},
         extra_body={"api_key": "SECRET5", "route": {"access_token": "SECRET6", "zone": "eu"}},
     )
-    preview = model.preview("hi", extra_headers={"X-Bill": "SECRET7"})
+    preview = model.preview(
+        "hi", extra_headers={"X-Bill": "SECRET7"}, extra_body={"hops": [{"userToken": "SECRET8"}]}
+    )
     assert "SECRET" not in repr(preview)
     assert {"authorization", "x-team", "x-bill"} < set(preview.headers)
     assert preview.body["route"] == {"access_token": "***", "zone": "eu"}
