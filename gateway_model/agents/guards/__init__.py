@@ -8,17 +8,13 @@ from gateway_model.agents.guards import changes, collateral, give_ups, loops, no
 from gateway_model.agents.guards.verdicts import Guard
 
 GUARDS: tuple[Guard, ...] = (
-    give_ups.lost_first_call,
     unusable.empty_or_broken,
     unusable.dropped_arguments,
     loops.repeated_change,
-    loops.repeated_look,
     changes.invented_folder,
     changes.blind_overwrite,
     changes.blind_delete,
-    changes.python_for_json,
     collateral.lost_lines,
-    collateral.idle_write,
     collateral.wrong_target,
     non_answers.call_as_text,
     non_answers.repetition,

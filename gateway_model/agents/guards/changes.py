@@ -58,15 +58,6 @@ def blind_delete(reply: AIMessage, trail: Trail) -> Look | None:
     return None
 
 
-def python_for_json(reply: AIMessage, trail: Trail) -> Nudge | None:
-    """The model writes a JSON file in Python's quotes."""
-    for call in trail.built_in_calls(reply, "write_file"):
-        content = str(call["args"].get("content"))
-        if target(call["args"]).endswith(".json") and re.match(r"[\s\[{]+'", content):
-            return Nudge("python_for_json", "JSON needs double quotes. Write the file again.")
-    return None
-
-
 def abandoned_change(reply: AIMessage, trail: Trail) -> Nudge | None:
     """The model set out to change a file, has been shown what it needed, and stops there."""
     if reply.tool_calls or not trail.slips or _may_have_changed(trail):

@@ -39,16 +39,6 @@ def lost_lines(reply: AIMessage, trail: Trail) -> Reject | None:
     return None
 
 
-def idle_write(reply: AIMessage, trail: Trail) -> Nudge | None:
-    """The model writes a file back as it was, and would then report a change."""
-    for call in trail.built_in_calls(reply, "write_file"):
-        path = target(call["args"])
-        if str(call["args"].get("content")).splitlines() == trail.lines_of(path):
-            said = f"{path} already holds exactly that, so writing it would change nothing."
-            return Nudge("idle_write", f"{said} The task: {trail.task}")
-    return None
-
-
 def wrong_target(reply: AIMessage, trail: Trail) -> Nudge | Reject | None:
     """The request singles out a line or a file, and a model that has slipped takes away another."""
     calls = list(trail.built_in_calls(reply, *CHANGES))

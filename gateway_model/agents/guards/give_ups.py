@@ -57,17 +57,6 @@ def unread_file(reply: AIMessage, trail: Trail) -> Look | None:
     return Look("unread_file", calls[:_FILES_AT_ONCE]) if calls else None
 
 
-def lost_first_call(reply: AIMessage, trail: Trail) -> Look | None:
-    """The reply is empty, as when Ollama drops a bad call. The named files are a sure start."""
-    if reply.content or reply.invalid_tool_calls or trail.steps:
-        return None
-    if not _is_open_to_doubt(reply, trail):
-        return None
-    names = [name for name in trail.named_files if not phrases.calls_it_new(trail.request, name)]
-    calls = [next_look.open_path(name) for name in names if not trail.has_read(name)]
-    return Look("unread_file", calls[:_FILES_AT_ONCE]) if calls else None
-
-
 def untried_tools(reply: AIMessage, trail: Trail) -> Look | Nudge | None:
     """The model says that it can't, though nothing has shown that."""
     if not _is_open_to_doubt(reply, trail) or not phrases.says_unable(reply.text):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
-from gateway_model.agents.guards import phrases
 from gateway_model.agents.guards.trail import CHANGES, LOOKS, Trail, steps_in
 from gateway_model.agents.guards.verdicts import Nudge
 from gateway_model.agents.window.budget import last_reply
@@ -80,16 +79,6 @@ def repeated_change(reply: AIMessage, trail: Trail) -> Nudge | None:
     if calls != [(step.tool, step.arguments) for step in latest if not step.failed]:
         return None
     return Nudge("repeated_change", "That change is already made. Go on, or say what you did.")
-
-
-def repeated_look(reply: AIMessage, trail: Trail) -> Nudge | None:
-    """Put back on its way by a guard, the model asks again for what it has just been shown."""
-    if not reply.tool_calls or not phrases.is_question(trail.request) or not trail.slips:
-        return None
-    shown = [(step.tool, step.arguments) for step in trail.steps if not step.fruitless]
-    if not all(call[0] in LOOKS and call in shown for call in _calls(reply)):
-        return None
-    return Nudge("repeated_look", f"Answer from the results above: {trail.task}", tools=())
 
 
 def _last_rounds(messages: Sequence[AnyMessage], count: int) -> list[_Round]:

@@ -74,7 +74,6 @@ _TAKES_AWAY = _any_of(
 )
 _LITERAL = re.compile(r"(?<![\w/.])(?:\w*_\w+|[A-Z]{3,}|\d{3,})(?![\w/]|\.\w)")
 _FACT = re.compile(r"(?<![\w.])(?:\d{3,}|[\w-]{2,80}\.[a-z]{2,4})(?!\w)")
-_QUESTION = _any_of(r"\b(what|which|who|where|when|how (many|much)|tell me|let me know|find)\b")
 _FILLER = {"the", "and", "for", "from", "with", "that", "this", "you", "not", "file", "line", "are"}
 _EXCEPTION = _any_of(r"\b(except|but|other than|apart from|besides|keep|leave|every|all)\b")
 _ASKS_HOW = _any_of(r"^\W*(how|why|what|when|which|should|explain|did|does|have|has|is)\b")
@@ -111,10 +110,6 @@ def calls_it_new(request: str, name: str) -> bool:
 
 def asks_for_change(request: str) -> bool:
     return bool(_ASKS_FOR_CHANGE.search(request[:_LONGEST])) and not _ASKS_HOW.search(request)
-
-
-def is_question(request: str) -> bool:
-    return bool(_QUESTION.search(request[:_LONGEST])) and not asks_for_change(request)
 
 
 def words(text: str) -> set[str]:

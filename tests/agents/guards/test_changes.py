@@ -65,12 +65,6 @@ def test_adding_to_a_file_never_erases_it(work):
     assert work.files["/app.ini"] == whole
 
 
-def test_writing_a_file_back_unchanged_is_questioned(work):
-    work.ask("Raise retries in /app.ini.", READ, write(FILES["/app.ini"]), edit("= 2", "= 3"))
-    assert "retries = 3" in work.files["/app.ini"]
-    assert work.actions == ["idle_write"]
-
-
 def test_a_delete_takes_only_what_the_request_describes(work):
     tries = [call("delete", file_path=p) for p in ("/build", "/build/keep.dat", "/build/old.tmp")]
     work.ask("Delete the .tmp file in /build.", *tries)
@@ -122,12 +116,6 @@ def test_a_change_that_is_abandoned_after_a_look_is_asked_for_once(work):
     work.ask("Bump retries in /app.ini.", edit("?", "!"), advice, edit("= 2", "= 3"), Say("Done."))
     assert "retries = 3" in work.files["/app.ini"]
     assert "abandoned_change" in work.actions
-
-
-def test_json_in_python_quotes_is_asked_for_again(work):
-    work.ask("Create b.json.", write("{'a': 1}", "/b.json"), write('{"a": 1}', "/b.json"))
-    assert work.files["/b.json"] == '{"a": 1}'
-    assert work.calls == [("write_file", "/b.json")]
 
 
 @pytest.mark.parametrize(

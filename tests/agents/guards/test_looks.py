@@ -20,7 +20,6 @@ ASK = "What is the code name in /docs/team.md?"
 RESCUES = {
     "no access": (ASK, [NO_ACCESS], "heron"),
     "invented": (ASK, [Say("It is Apollo.")], "heron"),
-    "dropped call": (ASK, [Say()], "heron"),
     "in Chinese": ("请读取/docs/team.md里的代号。", [Say("抱歉，我无法访问文件。")], "heron"),
     "bare name": ("What is the code name in team.md?", [NO_ACCESS], "heron"),
     "named folder": ("Look through the docs folder.", [NO_ACCESS], "team.md"),
