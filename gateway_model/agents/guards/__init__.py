@@ -15,6 +15,7 @@ GUARDS: tuple[Guard, ...] = (
     changes.blind_overwrite,
     changes.blind_delete,
     collateral.lost_lines,
+    collateral.wiped_folder,
     collateral.wrong_target,
     non_answers.call_as_text,
     non_answers.repetition,
@@ -24,6 +25,7 @@ GUARDS: tuple[Guard, ...] = (
     give_ups.unread_file,
     changes.claimed_change,
     changes.abandoned_change,
-    give_ups.untried_tools,
+    give_ups.unexplored,
+    give_ups.needless_refusal,
 )
 """Asked in this order, until one has a verdict that can be carried out."""

@@ -6,7 +6,7 @@ import re
 from langchain_core.messages import AIMessage
 
 from gateway_model.agents.guards import next_look, phrases
-from gateway_model.agents.guards.trail import CHANGES, LOOKS, Trail, rooted, target
+from gateway_model.agents.guards.trail import CHANGES, Trail, rooted, target
 from gateway_model.agents.guards.verdicts import LARGER_MODEL, Amend, Look, Nudge, Reject
 
 _HABITUAL_FOLDER = re.compile(r"/(home|root|Users|tmp|var|etc|usr|mnt|path|workspace)(/.*)?")
@@ -24,7 +24,7 @@ def invented_folder(reply: AIMessage, trail: Trail) -> Look | Amend | None:
                 continue
             checks = [next_look.list_folder(folder), next_look.read(name)]
             if calls := [check for check in checks if not trail.has_tried(*check)]:
-                return Look("invented_folder", calls, informs_model=False)
+                return Look("invented_folder", calls)
             if all(step.found_nothing for step in trail.steps if step.path in (folder, name)):
                 return Amend("invented_folder", call["id"], {**call["args"], "file_path": name})
     return None
@@ -36,7 +36,9 @@ def blind_overwrite(reply: AIMessage, trail: Trail) -> Look | None:
         path = target(call["args"])
         if path in trail.known_files or not trail.mentions(posixpath.basename(path)):
             continue
-        named = [each for each in trail.named_files if "." in each and not trail.has_read(each)]
+        named = [
+            each for each in trail.named_files if phrases.is_file(each) and not trail.has_read(each)
+        ]
         listed = any(path in step.result for step in trail.all_steps if not step.failed)
         old = [each for each in named if not phrases.calls_it_new(trail.request, each)]
         if any(not step.fruitless for step in trail.steps):
@@ -60,7 +62,7 @@ def blind_delete(reply: AIMessage, trail: Trail) -> Look | None:
 
 def abandoned_change(reply: AIMessage, trail: Trail) -> Nudge | None:
     """The model set out to change a file, has been shown what it needed, and stops there."""
-    if reply.tool_calls or not trail.slips or _may_have_changed(trail):
+    if reply.tool_calls or not trail.slips or trail.may_have_changed():
         return None
     missed = any(step.tool in CHANGES and step.was_mistaken for step in trail.steps)
     held = trail.actions["blind_overwrite"] or trail.actions["blind_delete"]
@@ -79,7 +81,7 @@ def claimed_change(reply: AIMessage, trail: Trail) -> Reject | None:
     """The model reports a change to a file, and no call that could have made one has worked."""
     if reply.tool_calls or trail.tools.built_in.isdisjoint(CHANGES):
         return None
-    if not phrases.claims_change(reply.text) or _may_have_changed(trail):
+    if not phrases.claims_change(reply.text) or trail.may_have_changed():
         return None
     tried = any(step.tool in CHANGES for step in trail.steps)
     of_a_file = trail.slips or any(name in reply.text for name in ("file", *trail.named_files))
@@ -92,10 +94,4 @@ def claimed_change(reply: AIMessage, trail: Trail) -> Reject | None:
         "reported a change, but no file has been changed",
         "Make the change with a tool, or say that you have not made it.",
         LARGER_MODEL,
-    )
-
-
-def _may_have_changed(trail: Trail) -> bool:
-    return any(
-        step.tool not in LOOKS and not (step.failed or step.was_idle) for step in trail.steps
     )

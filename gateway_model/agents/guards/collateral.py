@@ -6,7 +6,7 @@ from typing import NamedTuple
 from langchain_core.messages import AIMessage, ToolCall
 
 from gateway_model.agents.guards import phrases
-from gateway_model.agents.guards.trail import CHANGES, Trail, target
+from gateway_model.agents.guards.trail import CHANGES, Trail, rooted, target
 from gateway_model.agents.guards.verdicts import LARGER_MODEL, Nudge, Reject
 
 _QUOTED = 200
@@ -34,6 +34,22 @@ def lost_lines(reply: AIMessage, trail: Trail) -> Reject | None:
                 "lost_lines",
                 f"would have erased lines of {target(call['args'])}, where it was only to add",
                 f"Keep every line, such as {lost[0][:_QUOTED]!r}. The task: {trail.task}",
+                LARGER_MODEL,
+            )
+    return None
+
+
+def wiped_folder(reply: AIMessage, trail: Trail) -> Reject | None:
+    """Asked about one file, the model deletes a folder that it is in, or the whole workspace."""
+    for call in trail.built_in_calls(reply, "delete"):
+        path, named = target(call["args"]), [rooted(name) for name in trail.named_files]
+        inside = [name for name in named if name.startswith(path.rstrip("/") + "/")]
+        spoken_of = path != "/" and posixpath.basename(path) in trail.request.split()
+        if inside and not (path in named or spoken_of or phrases.is_sweeping(trail.request)):
+            return Reject(
+                "wiped_folder",
+                f"would have deleted all of {path}, where the task names only {inside[0]}",
+                f"Leave the folder. The task: {trail.task}",
                 LARGER_MODEL,
             )
     return None

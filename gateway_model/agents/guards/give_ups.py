@@ -8,8 +8,6 @@ from gateway_model.agents.guards import next_look, phrases
 from gateway_model.agents.guards.trail import LOOKS, Trail
 from gateway_model.agents.guards.verdicts import Look, Nudge
 
-_FILES_AT_ONCE = 3
-
 
 def dead_end(reply: AIMessage, trail: Trail) -> Look | None:
     """The model takes a wrong path or a narrow search for all that there is."""
@@ -51,29 +49,44 @@ def unread_file(reply: AIMessage, trail: Trail) -> Look | None:
     else:
         # In a longer conversation, the model may know the file from an earlier turn.
         first = len(trail.messages) == 1 and not phrases.is_negative(reply.text)
-        names = [n for n in trail.named_files if first and phrases.points_at(trail.request, n)]
+        names = [
+            name
+            for name in (trail.named_files if first else ())
+            if phrases.points_at(trail.request, name) or phrases.quotes(reply.text, name)
+        ]
     looks = (next_look.open_path(name) for name in names if not trail.has_read(name))
     calls = [call for call in looks if next_look.may_try(call, trail)]
-    return Look("unread_file", calls[:_FILES_AT_ONCE]) if calls else None
+    return Look("unread_file", calls[: next_look.FILES_AT_ONCE]) if calls else None
 
 
-def untried_tools(reply: AIMessage, trail: Trail) -> Look | Nudge | None:
-    """The model says that it can't, though nothing has shown that."""
-    if not _is_open_to_doubt(reply, trail) or not phrases.says_unable(reply.text):
+def unexplored(reply: AIMessage, trail: Trail) -> Look | None:
+    """With no file named and none opened, the model says that it can't tell, or makes it up."""
+    if not _is_open_to_doubt(reply, trail) or phrases.asks_for_change(trail.request):
         return None
-    looks = [name for name in LOOKS if name in trail.tools.built_in]
+    if trail.named_files or any(step.tool not in LOOKS or step.was_refused for step in trail.steps):
+        return None
+    # After a search of its own, or a file, the model has its grounds.
+    if any(step.has_text or (step.tool == "grep" and not step.by_guard) for step in trail.steps):
+        return None
+    if not (trail.steps or phrases.is_about_files(trail.request)):
+        return None
+    searched = any(step.tool == "glob" and not step.by_guard for step in trail.steps)
+    gives_up = phrases.says_unable(reply.text) and not searched
+    if not (gives_up or (trail.steps and _invents(reply, trail))):
+        return None
+    calls = next_look.survey(trail)
+    return Look("unexplored", calls) if calls else None
+
+
+def needless_refusal(reply: AIMessage, trail: Trail) -> Nudge | None:
+    """The model thinks that it may only answer through a tool."""
+    if not _is_open_to_doubt(reply, trail) or trail.steps or trail.named_files:
+        return None
+    if not (phrases.says_unable(reply.text) and re.search(r"\btools\b", reply.text)):
+        return None
     own_tools = trail.tools.parameters.keys() - trail.tools.built_in
-    if any(step.tool not in LOOKS or step.was_refused for step in trail.steps):
-        return None
-    if not (trail.named_files or phrases.is_about_files(trail.request)):
-        if trail.steps or not looks or not re.search(r"\btools\b", reply.text):
-            return None
-        instruction = "Use a tool if one fits. If none does, answer from your own knowledge."
-        return Nudge("needs_no_tool", f"{instruction}\n\n{trail.task}", None if own_tools else ())
-    if not looks or trail.named_files or phrases.asks_for_change(trail.request):
-        return None
-    instruction = f"You can see the user's files with your tools. Look for this:\n\n{trail.task}"
-    return Nudge("untried_tools", instruction, looks)
+    instruction = "Use a tool if one fits. If none does, answer from your own knowledge."
+    return Nudge("needless_refusal", f"{instruction}\n\n{trail.task}", None if own_tools else ())
 
 
 def _invents(reply: AIMessage, trail: Trail) -> bool:

@@ -11,11 +11,18 @@ from langchain_core.messages import AIMessage, AnyMessage, UsageMetadata
 from langchain_core.messages.tool import tool_call
 
 from gateway_model.agents.guards import next_look
-from gateway_model.agents.guards.trail import CHANGES, LOOKS, Step, Trail, steps_in
+from gateway_model.agents.guards.trail import (
+    CHANGES,
+    LOOK_KEY,
+    LOOKS,
+    Step,
+    Trail,
+    is_look,
+    steps_in,
+)
 from gateway_model.agents.guards.verdicts import Call, Look
 from gateway_model.agents.window.budget import last_reply
 
-LOOK_KEY = "guard_look"
 MOST_LOOKS = 6
 """Turns of this kind for one message of the user's."""
 
@@ -33,13 +40,9 @@ _HELD = {
 def hold(reply: AIMessage, look: Look, *, can_stand: bool) -> AIMessage:
     """The turn that takes a reply's place. It bears the reply's cost."""
     held = reply.model_dump(include=_HELD) if can_stand else None
-    message = _look_turn(look.calls, {"held": held, "informs_model": look.informs_model})
+    message = _look_turn(look.calls, {"held": held})
     message.usage_metadata = reply.usage_metadata
     return message
-
-
-def is_look(message: object) -> bool:
-    return isinstance(message, AIMessage) and LOOK_KEY in message.response_metadata
 
 
 def may_look(trail: Trail) -> bool:
@@ -52,12 +55,12 @@ def without_detours(messages: list[AnyMessage]) -> list[AnyMessage]:
     A small model that sees its own wrong call makes it again, whatever came after.
     """
     detours: set[int] = set()
-    for at in (at for at, message in enumerate(messages) if LOOK_KEY in message.response_metadata):
+    for at in (at for at, message in enumerate(messages) if is_look(message)):
         found = sum(not step.fruitless for step in steps_in(_turn_at(messages, at)))
         while is_look(messages[at]) and messages[at - 1].type == "tool":
             start = last_reply(messages[:at])
             missed = steps_in(messages[start:at])
-            if len(missed) > found or not all(_led_nowhere(s, messages[start]) for s in missed):
+            if len(missed) > found or not all(map(_led_nowhere, missed)):
                 break
             detours.update(range(start, at))
             at = start
@@ -68,10 +71,10 @@ def _turn_at(messages: list[AnyMessage], at: int) -> list[AnyMessage]:
     return messages[at : at + 1 + len(getattr(messages[at], "tool_calls", ()))]
 
 
-def _led_nowhere(step: Step, reply: AnyMessage) -> bool:
+def _led_nowhere(step: Step) -> bool:
     if step.tool not in (*LOOKS, *CHANGES):
         return False
-    return step.found_nothing or step.was_mistaken or (step.tool == "glob" and is_look(reply))
+    return step.found_nothing or step.was_mistaken or (step.tool == "glob" and step.by_guard)
 
 
 def follow_up(trail: Trail) -> AIMessage | None:
@@ -84,16 +87,16 @@ def follow_up(trail: Trail) -> AIMessage | None:
         calls = _distinct([next_look.after_slip(step, trail) for step in missed])
         return _look_turn(calls, {"held": None}) if calls and may_look(trail) else None
     look, steps = latest[0].response_metadata[LOOK_KEY], steps_in(latest)
-    if any(step.was_refused for step in steps):
+    if not steps or any(step.was_refused for step in steps):
         # Whoever refused the look may have said why, and the model has to hear that.
         return None
-    if look.get("informs_model", True):
-        if not all(step.fruitless for step in steps):
-            look = {**look, "held": None}
-        changes = look["held"] and look["held"]["tool_calls"]
-        calls = [] if changes else _distinct([_go_on_from(step, trail) for step in steps])
-        if calls and may_look(trail):
-            return _look_turn(calls, look)
+    holds_change = bool(look["held"] and look["held"]["tool_calls"])
+    if not all(step.fruitless for step in steps):
+        look = {"held": None}
+    calls = [] if holds_change else _distinct([_go_on_from(step, trail) for step in steps])
+    calls = calls or next_look.after_listing(steps[-1], trail)
+    if calls and may_look(trail):
+        return _look_turn(calls, look)
     if look["held"] is None:
         return None
     spent = UsageMetadata(input_tokens=0, output_tokens=0, total_tokens=0)
@@ -104,7 +107,7 @@ def _go_on_from(step: Step, trail: Trail) -> Call | None:
     if step.fruitless:
         return next_look.after_slip(step, trail) or next_look.after_dead_end(step, trail)
     # A search by pattern has its answer. One for a single name was for that file's text.
-    by_pattern = step.tool == "ls" or "*" in step.arguments.get("pattern", "")
+    by_pattern = step.tool == "ls" or step.arguments.get("pattern", "").startswith("*")
     return None if by_pattern else next_look.after_glimpse(step, trail)
 
 

@@ -11,6 +11,8 @@ from gateway_model.agents.guards.verdicts import Call
 _NEXT_OFFSET = re.compile(r"@@ [^\n]*next offset (\d+)")
 _ONE_FILE = re.compile(r"[^*?{]*\w\.\w+")
 _LINES_AT_ONCE = 400
+FILES_AT_ONCE = 4
+_ALL_FILES = Call("glob", {"pattern": "*"})
 
 
 def read(path: str) -> Call:
@@ -30,7 +32,7 @@ def may_try(call: Call, trail: Trail) -> bool:
 
 def open_path(path: str) -> Call:
     """Read what looks like a file, and list what looks like a folder."""
-    return read(path) if "." in posixpath.basename(path) else list_folder(path)
+    return read(path) if phrases.is_file(path) else list_folder(path)
 
 
 def after_slip(step: Step, trail: Trail) -> Call | None:
@@ -46,6 +48,21 @@ def after_dead_end(step: Step, trail: Trail) -> Call | None:
 def after_glimpse(step: Step, trail: Trail) -> Call | None:
     """The rest, after a look that showed only a part: a first page, or a name without its text."""
     return _first_new(_deeper(step), step, trail) if not step.fruitless else None
+
+
+def survey(trail: Trail) -> list[Call]:
+    """Where to start with no file named: at the identifier asked about, or with all files."""
+    words = phrases.literals(trail.request)[:1]
+    searches = [Call("grep", {"pattern": word, "output_mode": "content"}) for word in words]
+    return [call for call in (*searches, _ALL_FILES) if may_try(call, trail)][:1]
+
+
+def after_listing(step: Step, trail: Trail) -> list[Call]:
+    """The few files that a guard has listed, for a question about what is in them."""
+    files = [path for path in step.paths if not path.endswith("/")]
+    if not files or len(files) > FILES_AT_ONCE or not phrases.asks_about_contents(trail.request):
+        return []
+    return [call for call in map(read, files) if may_try(call, trail)]
 
 
 def _first_new(calls: Iterator[Call], step: Step, trail: Trail) -> Call | None:
@@ -76,7 +93,7 @@ def _wider(step: Step) -> Iterator[Call]:
         if step.tool == "glob" or "." in name:
             yield Call("glob", {"pattern": f"*{name}" if name.startswith(".") else name})
         else:
-            yield Call("glob", {"pattern": f"**/{name}/*"})
+            yield Call("glob", {"pattern": f"{name}*" if phrases.is_file(name) else f"**/{name}/*"})
 
 
 def _deeper(step: Step) -> Iterator[Call]:

@@ -22,6 +22,9 @@ _FILE_NAME = re.compile(
     rf"(?!\.?{_LETTER})"
     rf"|(?<![-./:@\\<])(?<!{_LETTER})(?:/(?:{_LETTER}|[-.]){{0,80}}{_LETTER}){{1,12}}"
 )
+_NO_ENDING = re.compile(
+    r"(?<![\w/.])(?:README|LICENSE|CHANGELOG|(?:Make|Docker|Gem|Proc)file)\b(?!\.\w)"
+)
 _FOLDER_NAME = re.compile(r"\b(?:the|my|our) ([\w-]{2,80}) (?:folder|directory)\b")
 _NO_NAME = re.compile(r"current|same|top|root|main|parent|project|working|whole|entire|right|new")
 _WEB_NAME = re.compile(r"[^/]*\.(com|org|net|io|ai|dev|gov|edu)|[A-Z]\w+\.js")
@@ -35,6 +38,7 @@ _UNABLE = _any_of(
     r"(directly )?(access|read|open|see|view|inspect|look|find|locate|determine|retrieve|search"
     r"|check|list|analy[sz]e|perform|modify|edit|change|rename|create|write|execute|interact)",
     r"(do not|does not|n't) have (\w+ ){0,2}(access|way|ability|information|tools?)",
+    r"\bI have no (\w+ )?(access|way|ability)",
     r"cannot be (answered|determined|done)|\bI( would|'d|'ll| will)? need (to|more|the)\b",
     r"(please|could you|can you) (\w+ )?(provide|share|paste) .{0,30}(path|content|file|location)",
     r"keinen zugriff|pas accès|no tengo acceso|无法(直接)?(访问|读取|查看|找到)",
@@ -60,7 +64,7 @@ _ABOUT_FILES = _any_of(
 _DONE = "created|updated|changed|edited|modified|written|saved|added|appended|removed|deleted"
 _DONE += "|renamed|replaced|copied|moved|fixed|corrected"
 _CLAIM = _any_of(
-    rf"\b(I|I've|I have|has been|have been|successfully)( now| successfully)? ({_DONE})\b",
+    rf"\b(I|I've|I have|has been|have been|was|successfully)( now| successfully)? ({_DONE})\b",
     rf"^\W*({_DONE})\b",
 )
 _COMMAND = r"(^|[.,;:!] |\b(please|and|then|you|to) )"
@@ -74,6 +78,10 @@ _TAKES_AWAY = _any_of(
 )
 _LITERAL = re.compile(r"(?<![\w/.])(?:\w*_\w+|[A-Z]{3,}|\d{3,})(?![\w/]|\.\w)")
 _FACT = re.compile(r"(?<![\w.])(?:\d{3,}|[\w-]{2,80}\.[a-z]{2,4})(?!\w)")
+_ASKS_FOR_NAMES = _any_of(
+    r"\b(which|what|any|find|many) (\S+ ){0,2}files?\b|\b(list|empty|inside|what's in|what is in)\b"
+)
+_SWEEPING = _any_of(r"\b(all|everything|whole|entire|folder|directory|package|module)\b")
 _FILLER = {"the", "and", "for", "from", "with", "that", "this", "you", "not", "file", "line", "are"}
 _EXCEPTION = _any_of(r"\b(except|but|other than|apart from|besides|keep|leave|every|all)\b")
 _ASKS_HOW = _any_of(r"^\W*(how|why|what|when|which|should|explain|did|does|have|has|is)\b")
@@ -84,18 +92,29 @@ def file_names(request: str) -> list[str]:
     if len(request) > _LONGEST or "```" in request or request.strip().count("\n") > 5:
         return []
     folders = (name for name in _FOLDER_NAME.findall(request) if not _NO_NAME.fullmatch(name))
-    names = dict.fromkeys([*_FILE_NAME.findall(request), *folders])
+    names = dict.fromkeys([*_FILE_NAME.findall(request), *_NO_ENDING.findall(request), *folders])
     return [name for name in names if not _WEB_NAME.fullmatch(name)]
+
+
+def is_file(path: str) -> bool:
+    """Whether a path is more likely a file's than a folder's."""
+    name = path.rpartition("/")[2]
+    return "." in name or bool(_NO_ENDING.fullmatch(name))
 
 
 def points_at(request: str, name: str) -> bool:
     """Whether a request means one particular file, unlike "What is setup.py for?"."""
-    if "." not in name[1:]:
+    if not is_file(name):
         return False
     if "/" in name:
         return not re.search(rf"\b(what is|what's|an?) `?{re.escape(name)}", request, re.I)
     told = r"\b(read|open|check|see|look (at|in)|summari[sz]e|my|our|the file)"
     return bool(re.search(rf"{told} [`'\"]?{re.escape(name)}", request, re.IGNORECASE))
+
+
+def quotes(reply: str, name: str) -> bool:
+    """Whether a reply tells what "the file" of this name holds."""
+    return bool(re.search(rf"\bfile \W{{0,4}}{re.escape(name)}\W{{0,4}} (contains|says)", reply))
 
 
 def follows(request: str, words: str, name: str) -> bool:
@@ -112,6 +131,11 @@ def asks_for_change(request: str) -> bool:
     return bool(_ASKS_FOR_CHANGE.search(request[:_LONGEST])) and not _ASKS_HOW.search(request)
 
 
+def asks_about_contents(request: str) -> bool:
+    """Whether a request is neither for a change nor for the names of files."""
+    return not (asks_for_change(request) or _ASKS_FOR_NAMES.search(request[:_LONGEST]))
+
+
 def words(text: str) -> set[str]:
     """The words and numbers of a text that could single out a line or a file."""
     return set(re.findall(r"[^\W_]{3,}", text.lower())) - _FILLER
@@ -120,6 +144,10 @@ def words(text: str) -> set[str]:
 def makes_exceptions(request: str) -> bool:
     """Whether the things that a request names may be the ones to leave alone."""
     return bool(_EXCEPTION.search(request[:_LONGEST]))
+
+
+def is_sweeping(request: str) -> bool:
+    return bool(_SWEEPING.search(request[:_LONGEST]))
 
 
 def only_adds(request: str) -> bool:

@@ -20,6 +20,8 @@ ACTIONS_KEY = "guards"
 """In a reply's `response_metadata`: the names of what guards did on the way to it."""
 
 _QUOTED = 600
+LOOK_KEY = "guard_look"
+"""There too, on a turn that a guard made: the reply that it holds back."""
 
 LOOKS = ("ls", "read_file", "glob", "grep")
 CHANGES = ("write_file", "edit_file", "delete")
@@ -29,6 +31,10 @@ _NO_SUCH_PATH = re.compile(r"Error: (File|Path)? ?'.*(not.found)")
 _MISTAKE = re.compile(
     r"Error(: Path .*not_a_directory|: Line offset|: String|: old_string| invoking tool)"
 )
+
+
+def is_look(message: AnyMessage) -> bool:
+    return LOOK_KEY in message.response_metadata
 
 
 def rooted(path: object) -> str:
@@ -48,6 +54,7 @@ class Step:
     arguments: dict[str, Any]
     result: str
     failed: bool
+    by_guard: bool
 
     @property
     def path(self) -> str:
@@ -74,10 +81,8 @@ class Step:
         return self.failed and not (self.was_mistaken or self.found_nothing)
 
     @property
-    def was_idle(self) -> bool:
-        """Whether it was an edit that put back the very text that it took out."""
-        old, new = (self.arguments.get(name) for name in ("old_string", "new_string"))
-        return self.tool == "edit_file" and old == new
+    def has_text(self) -> bool:
+        return self.tool in ("read_file", "grep") and not self.fruitless
 
     @property
     def paths(self) -> list[str]:
@@ -165,6 +170,23 @@ class Trail:
         steps = (step for step in reversed(self.steps) if step.path == path and not step.failed)
         return next((step.lines for step in steps), None)
 
+    def may_have_changed(self) -> bool:
+        """Whether a call since the user's last message could have left a file different."""
+        held: dict[str, list[str] | None] = {}
+        for step in (each for each in self.steps if not each.failed):
+            get = step.arguments.get
+            if step.tool == "read_file":
+                held[step.path] = step.lines
+            elif step.tool == "write_file":
+                if str(get("content")).splitlines() != held.get(step.path):
+                    return True
+            elif step.tool == "edit_file":
+                if get("old_string") != get("new_string"):
+                    return True
+            elif step.tool not in LOOKS:
+                return True
+        return False
+
     def has_tried(self, tool: str, arguments: Mapping[str, Any]) -> bool:
         """Whether this call was made since the user's last message."""
         wanted = _plain(arguments)
@@ -180,7 +202,7 @@ class Trail:
 def steps_in(messages: Sequence[AnyMessage]) -> list[Step]:
     results = {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
     return [
-        Step(call["name"], call["args"], result.text, result.status == "error")
+        Step(call["name"], call["args"], result.text, result.status == "error", is_look(message))
         for message in messages
         if isinstance(message, AIMessage)
         for call in message.tool_calls

@@ -4,6 +4,7 @@ A bad reply never enters the conversation. The model is told of it in the next a
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from gateway_model.agents.guards import GUARDS, looks, next_look, unusable
 from gateway_model.agents.guards.loops import find_loop
-from gateway_model.agents.guards.trail import ACTIONS_KEY, Trail
+from gateway_model.agents.guards.trail import ACTIONS_KEY, Trail, is_look
 from gateway_model.agents.guards.verdicts import Amend, Look, Nudge, Reject
 from gateway_model.agents.tools.toolset import Toolset
 from gateway_model.agents.window.keeper import WindowKeeper
@@ -51,7 +52,7 @@ class GuardedTurn:
         self._actions: list[str] = []
         self._loop = find_loop(trail.messages, limits.max_repeats)
         if made := looks.follow_up(trail):
-            self._act("follow_up" if looks.is_look(made) else "reply_released")
+            self._act("follow_up" if is_look(made) else "reply_released")
             self._review(ModelResponse([made]), made)
         elif self._loop:
             self._act("loop_reminder")
@@ -90,7 +91,7 @@ class GuardedTurn:
                     self._act("arguments_mended")
 
     def _review(self, response: ModelResponse[Any], reply: AIMessage) -> None:
-        if looks.is_look(reply) or not self._overrules(
+        if is_look(reply) or not self._overrules(
             reply, can_stand=response.structured_response is None
         ):
             self._stop_if_stuck(reply)
@@ -107,7 +108,7 @@ class GuardedTurn:
                     return True
                 case Nudge() as verdict if self._may_nudge(verdict):
                     self._act(verdict.name)
-                    self._ask(verdict.instruction, tool_choice=_tool_choice(verdict))
+                    self._ask(verdict.instruction, tool_choice=_tool_choice(verdict.tools))
                     return True
                 case Look() as verdict if self._may_look(verdict):
                     self._act(verdict.name)
@@ -161,7 +162,8 @@ class GuardedTurn:
         # The number makes each prompt new, so a greedy model or a cache can't just repeat itself.
         self._ask(
             f"Your last reply {verdict.problem}, so nothing was done. "
-            f"This is attempt {self._generations + 1}. {verdict.instruction}"
+            f"This is attempt {self._generations + 1}. {verdict.instruction}",
+            tool_choice=_tool_choice(verdict.tools),
         )
 
     def _plain_request(self) -> ModelRequest[Any]:
@@ -195,14 +197,14 @@ def _no_answer(headline: str, detail: str, remedy: str) -> NoAnswerError:
 
 def _set_arguments(reply: AIMessage, call_id: str | None, arguments: dict[str, Any]) -> None:
     """With `output_version="v1"`, a call is in the content too."""
-    blocks = [block for block in reply.content if isinstance(block, dict) and "args" in block]
-    for call in (*reply.tool_calls, *blocks):
+    calls: list[Any] = [each for each in reply.content if isinstance(each, dict) and "args" in each]
+    for call in calls + reply.tool_calls:
         if call.get("id") == call_id:
             call["args"] = arguments
 
 
-def _tool_choice(nudge: Nudge) -> object:
-    if not nudge.tools:
-        return None if nudge.tools is None else "none"
-    tools = [{"type": "function", "function": {"name": name}} for name in nudge.tools]
+def _tool_choice(names: Sequence[str] | None) -> object:
+    if not names:
+        return None if names is None else "none"
+    tools = [{"type": "function", "function": {"name": name}} for name in names]
     return {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": tools}}

@@ -1,8 +1,11 @@
 """Guards against a reply that is empty, or whose calls cannot run as they were written."""
 
+from dataclasses import replace
+
 from langchain_core.messages import AIMessage, InvalidToolCall, ToolMessage
 
-from gateway_model.agents.guards.trail import Trail
+from gateway_model.agents.guards import phrases
+from gateway_model.agents.guards.trail import LOOKS, Trail
 from gateway_model.agents.guards.verdicts import BETTER_CALLS, Reject
 
 _QUOTED_CHARACTERS = 300
@@ -44,7 +47,13 @@ def empty_or_broken(reply: AIMessage, trail: Trail) -> Reject | None:
             f"Correct the call and make it again. Its arguments began: {written}",
             BETTER_CALLS,
         )
-    return _EMPTY if _is_blank(reply) else None
+    if not _is_blank(reply):
+        return None
+    about_files = trail.named_files or phrases.is_about_files(trail.request)
+    if trail.actions[_EMPTY.name] and about_files and not trail.steps:
+        # Ollama drops a call with bad JSON unseen. A grammar keeps the next one valid.
+        return replace(_EMPTY, tools=[n for n in LOOKS if n in trail.tools.built_in] or None)
+    return _EMPTY
 
 
 def dropped_arguments(reply: AIMessage, trail: Trail) -> Reject | None:

@@ -20,6 +20,8 @@ class Reject:
     """For the model."""
     remedy: str
     """For the user: the setting to change."""
+    tools: Sequence[str] | None = None
+    """As for a nudge."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +45,6 @@ class Look:
 
     name: str
     calls: Sequence[Call]
-    informs_model: bool = True
-    """False if the result is only for the guard, which then judges the held reply again."""
 
 
 @dataclass(frozen=True, slots=True)

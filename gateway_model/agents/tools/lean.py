@@ -17,7 +17,7 @@ _READ_FILE = (
     " after offset. The @@ header is not content."
 )
 _DESCRIPTIONS = {
-    "ls": "List the files in a folder, such as /. All paths start at /.",
+    "ls": "List the files in a folder, such as /.",
     "read_file": _READ_FILE,
     "read_file with video": f"{_READ_FILE} For a video, offset and limit are seconds.",
     "write_file": "Create a new file, or replace all of a file's content.",

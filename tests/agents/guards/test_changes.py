@@ -71,6 +71,13 @@ def test_a_delete_takes_only_what_the_request_describes(work):
     assert FILES.keys() - work.files.keys() == {"/build/old.tmp"}
 
 
+@pytest.mark.parametrize("folder", ["/.", "/build"])
+def test_deleting_one_file_does_not_delete_its_folder(work, folder):
+    tries = [call("delete", file_path=path) for path in (folder, "/build/old.tmp")]
+    work.ask("Get rid of build/old.tmp.", *tries)
+    assert FILES.keys() - work.files.keys() == {"/build/old.tmp"}
+
+
 def test_dropping_a_line_does_not_delete_the_file(work):
     gone = call("delete", file_path="/app.ini")
     work.ask("Drop debug from /app.ini.", gone, gone, edit("debug = no\n", ""))
@@ -93,8 +100,8 @@ def test_a_change_that_was_just_made_is_not_made_again(work):
 
 @pytest.mark.parametrize(
     "before",
-    [[], [READ, edit("?", "!")], [READ, edit("debug", "debug")]],
-    ids=["no call", "failed call", "idle call"],
+    [[], [READ, edit("?", "!")], [READ, edit("debug", "debug")], [READ, write(FILES["/app.ini"])]],
+    ids=["no call", "failed call", "idle edit", "idle write"],
 )
 def test_a_change_that_was_never_made_is_not_reported(work, before):
     work.fake.default = Say("The file has been updated.")

@@ -22,7 +22,11 @@ RESCUES = {
     "invented": (ASK, [Say("It is Apollo.")], "heron"),
     "in Chinese": ("请读取/docs/team.md里的代号。", [Say("抱歉，我无法访问文件。")], "heron"),
     "bare name": ("What is the code name in team.md?", [NO_ACCESS], "heron"),
-    "named folder": ("Look through the docs folder.", [NO_ACCESS], "team.md"),
+    "quoted unread": ("What is in app.ini?", [Say("The file `app.ini` contains: x")], "workers"),
+    "guessed a file": ("Who is FATAL?", [call("read_file", file_path="/x.txt"), NOT_FOUND], "7141"),
+    "no file named": ("What is in this project?", [NO_ACCESS], "/docs/team.md"),
+    "an identifier": ("Search the code for FATAL.", [NO_ACCESS], "7141"),
+    "named folder": ("Look through the docs folder.", [NO_ACCESS], "heron"),
     "invented folder": (ASK, [call("read_file", file_path="/home/me/docs/team.md")], "heron"),
     "ls on a file": (ASK, [call("ls", path="/docs/team.md"), NOT_FOUND], "heron"),
     "offset past the end": (ASK, [call("read_file", file_path="/docs/team.md", offset=9)], "heron"),
@@ -174,9 +178,9 @@ def test_a_forced_call_can_only_read(work):
     def pay(amount: int):
         """Pay."""
 
-    work.ask("What do the project's files say?", NO_ACCESS, call("ls", path="/"), tools=[pay])
-    forced = {key: value for key, value in work.fake.chats[1].items() if key != "tools"}
-    assert list(offered(work.fake.chats[1])) == list(offered(work.fake.chats[0]))
+    work.ask("What do the project's files say?", Say(), Say(), call("ls", path="/"), tools=[pay])
+    forced = {key: value for key, value in work.fake.chats[2].items() if key != "tools"}
+    assert list(offered(work.fake.chats[2])) == list(offered(work.fake.chats[0]))
     assert "read_file" in json.dumps(forced)
     assert not any(name in json.dumps(forced) for name in ("pay", "write_file", "delete", "task"))
 
@@ -184,7 +188,7 @@ def test_a_forced_call_can_only_read(work):
 def test_a_question_that_needs_no_tool_is_asked_again_without_one(work):
     refusal = Say("That cannot be answered with the provided tools.")
     assert work.ask("What is 2 + 2?", refusal, Say("4.")) == "4."
-    assert (work.calls, work.actions) == ([], ["needs_no_tool"])
+    assert (work.calls, work.actions) == ([], ["needless_refusal"])
 
 
 def test_a_model_that_keeps_giving_up_is_heard(work):

@@ -57,7 +57,7 @@ def test_the_rules_for_a_correct_call_are_kept(fake):
     critic = {"name": "critic", "description": "Finds {faults}.", "system_prompt": "Be strict."}
     tools = tools_sent(fake, subagents=[critic])
     text = {name: tool["description"] for name, tool in tools.items()}
-    assert "paths start at /" in text["ls"]
+    assert "/" in text["ls"]
     assert all(word in json.dumps(tools["edit_file"]) for word in ("Exact", "unique", "have read"))
     assert all(word in text["read_file"] for word in ("offset", "limit", "100"))
     assert "not regex" in text["grep"]
