@@ -1,6 +1,5 @@
 """Long runs against a fake server that counts every prompt and refuses one past its window."""
 
-
 import pytest
 from deepagents import create_deep_agent
 from langchain_core.exceptions import ContextOverflowError

@@ -29,7 +29,7 @@ def lost_lines(reply: AIMessage, trail: Trail) -> Reject | None:
         # One line may be a placeholder, so its loss is doubted only after a slip.
         most = call["name"] == "write_file" and 2 * len(lost) >= max(len(among), 3)
         doubtful = most or trail.slips
-        if lost and doubtful and phrases.only_adds(trail.request):
+        if lost and doubtful and phrases.only_adds(trail.request) and _was_read(call, trail):
             return Reject(
                 "lost_lines",
                 f"would have erased lines of {target(call['args'])}, where it was only to add",
@@ -74,6 +74,11 @@ def wrong_target(reply: AIMessage, trail: Trail) -> Nudge | Reject | None:
             return Reject("wrong_target", problem, instruction, LARGER_MODEL)
         return Nudge("wrong_target", f"That {problem}, so nothing was done. {instruction}")
     return None
+
+
+def _was_read(call: ToolCall, trail: Trail) -> bool:
+    """A file that the model has only just created is its own to rewrite."""
+    return any(step.has_text and step.path == target(call["args"]) for step in trail.steps)
 
 
 def _new_text(call: ToolCall) -> str:

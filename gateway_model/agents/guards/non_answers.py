@@ -82,7 +82,7 @@ def repetition(reply: AIMessage, trail: Trail) -> Reject | None:
     if reply.tool_calls:
         return None
     stopped = "stopped_repeating" in reply.response_metadata.get("repairs", ())
-    if stopped or is_degenerate(reply.text):
+    if stopped or is_degenerate(reply.text, trail.request):
         return Reject(
             "repetition",
             "repeated itself without end",

@@ -95,7 +95,9 @@ class Step:
 
     @property
     def lines(self) -> list[str] | None:
-        """For a `read_file` that showed a whole file: its lines."""
+        """The lines of a file that the call read or wrote whole."""
+        if self.tool == "write_file":
+            return str(self.arguments.get("content")).splitlines()
         header, *lines = self.result.split("\n")
         whole = self.tool == "read_file" and header == f"@@ lines 1-{len(lines)} of {len(lines)} @@"
         return lines if whole else None
@@ -166,7 +168,7 @@ class Trail:
         return any(path.endswith(rooted(name)) for path in self.known_files)
 
     def lines_of(self, path: str) -> list[str] | None:
-        """A file's lines, if the last thing done with it was to read it whole."""
+        """A file's lines, if the last thing done with it was to read or write it whole."""
         steps = (step for step in reversed(self.steps) if step.path == path and not step.failed)
         return next((step.lines for step in steps), None)
 
@@ -178,7 +180,7 @@ class Trail:
             if step.tool == "read_file":
                 held[step.path] = step.lines
             elif step.tool == "write_file":
-                if str(get("content")).splitlines() != held.get(step.path):
+                if step.lines != held.get(step.path):
                     return True
             elif step.tool == "edit_file":
                 if get("old_string") != get("new_string"):

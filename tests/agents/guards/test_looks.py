@@ -35,7 +35,11 @@ RESCUES = {
         [call("grep", pattern="heron", path="/src"), NOT_FOUND],
         "/docs/team.md",
     ),
-    "ending for a pattern": ("Find a log.", [call("glob", pattern=".log"), NOT_FOUND], "/long.log"),
+    "ending for a pattern": (
+        "Find the log files.",
+        [call("glob", pattern=".log"), NOT_FOUND],
+        "/long.log",
+    ),
     "first page": (
         "What follows FATAL in the log?",
         [call("read_file", file_path="/long.log"), Say("It is 0.")],
