@@ -1,6 +1,5 @@
 """The list of changes that ends every run with `--write`."""
 
-import shlex
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -62,8 +61,7 @@ def _show(changes: Sequence[Change], backend: FolderBackend) -> None:
     kinds = {change.kind for change in changes}
     if not kinds & _STYLES.keys():
         lines.append(Text("No file was changed."))
-    if kinds & {"changed", "deleted"}:
-        command = shlex.join(["cp", "-RP", f"{backend.originals}/.", str(backend.folder)])
+    if kinds & {"changed", "deleted"} and (command := backend.undo_command()):
         lines.append(Text(f"The originals are kept. To put them back: {plain(command)}"))
     console(stderr=True).print(Text("\n").join(lines), soft_wrap=True)
 

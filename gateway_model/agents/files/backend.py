@@ -1,6 +1,7 @@
 """The public backend: a folder on disk, with deepagents' own files kept out of it."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,18 @@ class FolderBackend(CompositeBackend):
         """How the folder differs from before, then each change that was asked for and not made."""
         with CHANGING:
             return self._journal.changes()
+
+    def undo_command(self) -> str | None:
+        """A POSIX shell command that puts the originals back. What was added stays."""
+        if not (kept := self.originals):
+            return None
+        with CHANGING:
+            # cp puts no file in a folder's place, nor the reverse.
+            steps = [
+                ["mv", str(path), f"{path}.{kept.name}"] for path in self._journal.in_the_way()
+            ]
+        steps.append(["cp", "-RP", f"{kept}/.", str(self.folder)])
+        return " && ".join(map(shlex.join, steps))
 
     # A listing or search of `/` leaves the scratch folder out: a model takes it for the user's.
 

@@ -160,18 +160,21 @@ class Disk(FilesystemBackend):
             mode = path.lstat().st_mode
             if path.name.lower() == ".git":
                 raise RefusedError("it holds a .git, which is never deleted.")
-            if stat.S_ISDIR(mode):
-                self._check_changeable(path)
-                waiting += path.iterdir()
-            elif not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+            if stat.S_ISLNK(mode):
+                continue
+            if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
                 raise RefusedError(f"it holds {path.name}, which is a pipe, a socket or a device.")
+            self._check_changeable(path)
+            if stat.S_ISDIR(mode):
+                waiting += path.iterdir()
 
     def _check_changeable(self, path: Path) -> None:
         if not self._writable:
             raise RefusedError("the folder is read-only.")
         parts = path.relative_to(self.cwd).parts
         # Git runs what its hooks and settings name, and holds the way back from a bad edit.
-        if not parts or ".git" in map(str.lower, parts):
+        linked = any(path.is_relative_to(os.path.realpath(up / ".git")) for up in path.parents)
+        if not parts or linked or ".git" in map(str.lower, parts):
             raise RefusedError("the folder itself and .git cannot be changed.")
         # A rename would get round the file's own permissions.
         if path.exists() and not os.access(path, os.W_OK):

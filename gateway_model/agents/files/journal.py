@@ -43,7 +43,10 @@ class Journal:
         if path in self._originals:
             return
         if not _exists(path):
-            self._originals[path] = None
+            # With the folders to be made for it, lest a later delete take them for the user's.
+            while not _exists(path):
+                self._originals.setdefault(path, None)
+                path = path.parent
             return
         try:
             self._originals[path] = self._copy(path)
@@ -55,6 +58,11 @@ class Journal:
         """Compare the originals with the disk, so that the list holds whatever went wrong."""
         made = (self._compare(path, copy) for path, copy in sorted(self._originals.items()))
         return [*filter(None, made), *self.unmade.values()]
+
+    def in_the_way(self) -> list[Path]:
+        """Each file that stands where a folder was, and each folder where a file was."""
+        kept = ((path, copy) for path, copy in self._originals.items() if copy and _exists(path))
+        return [path for path, copy in kept if _is_folder(path) != _is_folder(copy)]
 
     def _copy(self, path: Path) -> Path:
         self.copies = self.copies or self._new_private_folder()

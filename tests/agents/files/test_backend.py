@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import stat
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -260,3 +261,40 @@ def test_the_scratch_folder_is_found_only_by_its_name(fake, folder, run):
         *[(True, False)] * 3,
         *[(False, True)] * 3,
     ]
+
+
+def test_a_folder_that_was_made_and_deleted_again_is_no_change(backend):
+    backend.write("/drafts/may/a.md", "x")
+    assert not backend.delete("/drafts").error
+    assert (backend.changes(), backend.undo_command()) == ([], None)
+
+
+@posix_only
+def test_the_undo_command_works_where_files_folders_and_links_changed_places(backend, folder):
+    (outside := folder.parent / "outside").mkdir()
+    (folder / "old/link").symlink_to(outside)
+    before = snapshot(folder)
+    for path in ("/notes.md", "/old"):
+        assert not backend.delete(path).error
+    for path in ("/notes.md/a", "/old/empty", "/old/link/sub/b"):
+        assert not backend.write(path, "new").error
+    assert not backend.delete("/old/link/sub").error
+    subprocess.run(backend.undo_command(), shell=True, check=True)
+    after = snapshot(folder)
+    assert before.items() <= after.items()
+    assert list(after.values()).count(b"new") == 2
+    assert ((folder / "old/link").readlink(), list(outside.iterdir())) == (outside, [])
+
+
+def test_a_read_only_file_is_not_deleted_with_its_folder(backend, folder, monkeypatch):
+    monkeypatch.setattr("os.access", lambda path, _: path.name != "a.bin")
+    assert "Permission denied" in backend.delete("/old").error
+    assert (folder / "old/a.bin").exists()
+
+
+@posix_only
+@pytest.mark.parametrize("path", ["/.git/config", "/old/config"])
+def test_a_git_that_is_a_link_is_protected_too(backend, folder, path):
+    (folder / ".git").symlink_to("old")
+    assert ".git" in backend.write(path, "x").error
+    assert ".git" in backend.delete("/old").error
