@@ -103,7 +103,7 @@ class _Turn:
     ) -> None:
         self._request, self._calls, self._backend, self._fixed = request, calls, backend, fixed
         self._state = cast(dict[str, Any], request.state)
-        self._stored = Thread(request.messages, self._state.get(SUMMARIZATION_EVENT_KEY))
+        self._stored = Thread.stored(request.messages, self._state.get(SUMMARIZATION_EVENT_KEY))
         self._thread = self._stored
         root = backend.artifacts_root if isinstance(backend, CompositeBackend) else "/"
         self._folder = f"{root.rstrip('/')}/conversation_history"

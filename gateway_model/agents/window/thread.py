@@ -15,11 +15,22 @@ from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage, get_b
 
 from gateway_model.agents.window.budget import estimate
 
+_LAST_COVERED = "last_summarised"
+
 
 @dataclass(frozen=True, slots=True)
 class Thread:
     messages: Sequence[AnyMessage]
     event: SummarizationEvent | None
+
+    @classmethod
+    def stored(cls, messages: Sequence[AnyMessage], event: SummarizationEvent | None) -> "Thread":
+        """Without its summary if messages were removed from under that: it would hide new ones."""
+        if event and (cut := event["cutoff_index"]):
+            last = event["summary_message"].response_metadata.get(_LAST_COVERED)
+            if cut > len(messages) or last not in (None, _mark(messages[cut - 1])):
+                event = None
+        return cls(messages, event)
 
     @property
     def start(self) -> int:
@@ -58,11 +69,22 @@ class Thread:
             text += f"\n\nGo on with the user's latest request, which was:\n\n{latest.text}"
         event = SummarizationEvent(
             cutoff_index=cut,
-            summary_message=HumanMessage(text, additional_kwargs={"lc_source": "summarization"}),
+            summary_message=HumanMessage(
+                text,
+                additional_kwargs={"lc_source": "summarization"},
+                response_metadata={_LAST_COVERED: _mark(self.messages[cut - 1])},
+            ),
             file_path=path,
             created_at_index=len(self.messages),
         )
         return Thread(self.messages, event)
+
+
+def _mark(message: AnyMessage) -> str:
+    """Tells a message from its neighbours. Not by its id, which a stored message can lack."""
+    if isinstance(message, ToolMessage):
+        return message.tool_call_id
+    return hashlib.sha256(message.text.encode(errors="replace")).hexdigest()[:16]
 
 
 def transcript(messages: Sequence[AnyMessage], media_folder: str) -> tuple[str, dict[str, bytes]]:

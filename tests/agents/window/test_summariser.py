@@ -8,12 +8,14 @@ import pytest
 from deepagents import HarnessProfile, create_deep_agent, register_harness_profile
 from deepagents.backends import StateBackend
 from deepagents.backends.protocol import WriteResult
+from deepagents.backends.utils import create_file_data
 from deepagents.middleware import SummarizationMiddleware
 from deepagents.middleware.summarization import create_summarization_middleware
 from langchain_core.exceptions import ContextOverflowError, ModelError
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
+from gateway_model.agents.guards.trail import is_look
 from tests.agents.driving import GO, THREAD, call, every_run, last_text
 from tests.agents.window.strict import SENTENCES, Strict, fetcher, report
 from tests.support.fake_replies import Say, error
@@ -169,3 +171,33 @@ def test_a_reply_without_a_count_does_not_hide_the_one_before(fake, usage):
     history = ["1234 " * 700, counted, "Sure?", AIMessage("Yes.", usage_metadata=usage), "More."]
     create_deep_agent(fake.chat_model()).invoke({"messages": history})
     assert len(server.summaries) == 1
+
+
+@pytest.mark.parametrize("removed", [0, 4, 99])
+def test_removing_summarised_messages_hides_no_later_one(fake, removed):
+    server = Strict(fake, fetches(7), window=4_096)
+    agent = create_deep_agent(fake.chat_model(), [fetcher("english")], checkpointer=InMemorySaver())
+    messages = agent.invoke(GO, THREAD)["messages"]
+    assert len(server.summaries) == 1
+    agent.update_state(THREAD, {"messages": [RemoveMessage(m.id) for m in messages[1:][:removed]]})
+    agent.invoke({"messages": ["Ask Ana.", "Then Bo."]}, THREAD)
+    assert last_text(fake.chats[-1]).endswith("Then Bo.")
+    assert ("<summary>" in json.dumps(fake.chats[-1])) == (not removed)
+    assert len(server.summaries) == 1
+
+
+@pytest.mark.parametrize("window", [3_600, 6_000])
+def test_no_summary_parts_a_call_from_its_result_among_parallel_and_guard_made_turns(fake, window):
+    def turns():
+        for number in range(0, 15, 3):
+            yield Say(calls=[("fetch", {"number": number + n}) for n in range(3)])
+            yield call("read_file", file_path=f"/{number}.log", offset=50)
+
+    server = Strict(fake, turns(), window=window)
+    files = {f"/{number}.log": create_file_data("Pump on.") for number in range(15)}
+    state = create_deep_agent(fake.chat_model(), [fetcher("chinese")]).invoke(GO | {"files": files})
+    assert (state["messages"][-1].text, bool(server.summaries)) == ("Done.", True)
+    assert any(map(is_look, state["messages"]))
+    for chat in fake.chats:
+        calls = [c["id"] for message in chat["messages"] for c in message.get("tool_calls", ())]
+        assert calls == [m["tool_call_id"] for m in chat["messages"] if m["role"] == "tool"]
