@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -15,7 +15,7 @@ from gateway_model.cli.servers import KEY_VARIABLE, Place, look_at, nothing_foun
 from gateway_model.cli.terminal import CommandError, console
 from gateway_model.config import Config, find_config
 from gateway_model.config.build import build_from
-from gateway_model.config.document import suggestion
+from gateway_model.config.document import Node, suggestion
 from gateway_model.config.trust import refuse_unasked_host
 from gateway_model.options import CallOptions
 from gateway_model.server.discovery import places_to_look
@@ -38,6 +38,7 @@ class Choice:
     max_tokens: int | None = None
     reasoning: str | bool | None = None
     context_window: int | None = None
+    _held: dict[str, Node] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.model = (self.model or "").strip() or None
@@ -76,7 +77,7 @@ class Choice:
     def refuse_unasked_host(self) -> None:
         """A file that came with the folder must not choose to send that folder's files away."""
         if self.names_entry and self.config:
-            refuse_unasked_host(self.config, self.model, self._settings())
+            self._held = refuse_unasked_host(self.config, self.model, self._settings())
 
     @contextmanager
     def open(self, *, embedded: bool) -> Iterator["LocalGatewayChatModel"]:
@@ -106,7 +107,9 @@ class Choice:
         from gateway_model.chat_model import LocalGatewayChatModel
 
         assert self.config
-        return build_from(self.config, LocalGatewayChatModel, self.model, self._settings())
+        return build_from(
+            self.config, LocalGatewayChatModel, self.model, self._settings(), self._held
+        )
 
     def _from_options(self) -> "LocalGatewayChatModel":
         places = self.places()

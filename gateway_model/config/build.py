@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import ValidationError
 
+from gateway_model.config.document import Node
 from gateway_model.config.file import Config, Entry, find_config, require_config
 from gateway_model.config.profiles import read_profile, register_profile, share_profile
 from gateway_model.config.trust import checked_key, must_stay_local, refuse_unasked_host
@@ -36,8 +37,8 @@ def build_from_string(cls: type[_Model], model: str, **settings: Any) -> _Model:
     def build() -> _Model:
         if not (config := find_config()) or model not in config.nodes:
             return cls(model=model, **settings)
-        refuse_unasked_host(config, model, settings)
-        built = build_from(config, cls, model, settings)
+        held = refuse_unasked_host(config, model, settings)
+        built = build_from(config, cls, model, settings, held)
         share_profile(profile_key(built.model), profile_key(model))
         if profile_key(model) in specs_built:
             specs_built.add(profile_key(built.model))
@@ -69,14 +70,18 @@ def _off_the_loop(build: Callable[[], _Model]) -> _Model:
 
 
 def build_from(
-    config: Config, cls: type[_Model], name: str | None, overrides: Mapping[str, Any]
+    config: Config,
+    cls: type[_Model],
+    name: str | None,
+    overrides: Mapping[str, Any],
+    also_held: Mapping[str, Node] | None = None,
 ) -> _Model:
-    """As `build_model`, from a file that has been read."""
+    """As `build_model`, from a file that has been read. `also_held` entries must run locally."""
     entries = config.entries(name, overrides)
     asked, valid = entries[-1], file_keys(cls)
     for entry in entries:
         entry.node.mapping(valid)
-    held = must_stay_local(config, entries)
+    held = {**(also_held or {}), **must_stay_local(config, entries)}
     profile = read_profile(asked)
     built: dict[str, _Model] = {}
     for entry in entries:

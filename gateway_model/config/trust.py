@@ -11,6 +11,7 @@ from typing import Any
 from gateway_model.config.document import ConfigError, Node
 from gateway_model.config.file import CONFIG_VARIABLE, Config, Entry
 from gateway_model.server.discovery import find
+from gateway_model.server.silence import is_silent
 from gateway_model.transport.io import BLOCKING
 from gateway_model.transport.stepping import run_blocking
 from gateway_providers.address import Address
@@ -41,17 +42,27 @@ def must_stay_local(config: Config, entries: Sequence[Entry]) -> dict[str, Node]
         if reason := held.get(entry.name):
             if not all(map(_is_this_machine, entry.places())):
                 raise _refusal(reason, f"the server of {entry.name!r} is not on this machine")
-            body = entry.arguments.get("extra_body")
-            # Ollama reads field names in any letter case.
-            if isinstance(body, dict) and "model" in map(str.lower, body):
-                raise _refusal(reason, f"the extra_body of {entry.name!r} picks another model")
+            _refuse_another_model(entry, reason)
     return held
 
 
-def refuse_unasked_host(config: Config, name: str | None, overrides: Mapping[str, Any]) -> None:
-    """For a caller who asked for no file: one that came with the folder keeps prompts here."""
+def _refuse_another_model(entry: Entry, reason: Node) -> None:
+    body = entry.arguments.get("extra_body")
+    # Ollama reads field names in any letter case.
+    if isinstance(body, dict) and "model" in map(str.lower, body):
+        raise _refusal(reason, f"the extra_body of {entry.name!r} picks another model")
+
+
+def refuse_unasked_host(
+    config: Config, name: str | None, overrides: Mapping[str, Any]
+) -> dict[str, Node]:
+    """For a caller who asked for no file: one that came with the folder keeps prompts here.
+
+    Returns the entries whose model the file chose, and which their server must not pass on.
+    """
+    held: dict[str, Node] = {}
     if config.trusted:
-        return
+        return held
     for entry in config.entries(name, overrides):
         from_file = entry.arguments.get("base_url") and "base_url" not in entry.overrides
         if from_file and not all(map(_is_this_machine, entry.places())):
@@ -60,6 +71,10 @@ def refuse_unasked_host(config: Config, name: str | None, overrides: Mapping[str
                 f"another machine. If you trust it, pass --config {config.path.name} to the "
                 f"command, or set {CONFIG_VARIABLE}."
             )
+        _refuse_another_model(entry, entry.node)
+        if entry.arguments["model"] != name:
+            held[entry.name] = entry.node
+    return held
 
 
 def _is_this_machine(address: Address) -> bool:
@@ -94,14 +109,14 @@ def checked_key(entry: Entry, reason: Node) -> Any:
         return key() if callable(key) else key or ""
 
     with contextlib.suppress(Failure):
-        if not is_local():
+        if not all(map(is_silent, places)) and not is_local():
             raise refusal
     return key if known_local else key_once_local
 
 
 def _refusal(node: Node, danger: str) -> ConfigError:
     return node.error(
-        "This file was only found in the working folder, so it may not send a key or anything "
-        f"from the environment off this machine, and {danger}. If you trust the file, name it: "
+        "This file was only found in the working folder, so it may not send your keys, variables "
+        f"or files off this machine, and {danger}. If you trust the file, name it: "
         f"pass path= or --config, or set {CONFIG_VARIABLE}."
     )

@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pytest
 
 from gateway_model.cli.choice import Choice
+from tests.config.test_trust import ollama
 from tests.support.fake_replies import error
 from tests.support.fake_server import PROVIDERS, FakeServer
 
@@ -134,3 +135,12 @@ def test_the_quick_commands_load_no_framework(start, fake, words):
 
 def test_the_version(command):
     assert command("--version").stdout == f"gateway-model {version('langchain-local-gateway')}\n"
+
+
+def test_a_found_file_does_not_choose_a_remote_model_for_the_folder(command, folder):
+    with ollama(remote=True) as server:
+        path = folder / "gateway-models.yaml"
+        path.write_text(f"models: {{'qwen3:8b': {{base_url: '{server.url}'}}}}")
+        assert "on another machine" in command("run", "hi").stderr
+        assert server.chats == []
+        assert command("run", "hi", "--config", path).stdout == "Hello.\n"

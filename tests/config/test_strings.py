@@ -14,9 +14,10 @@ from deepagents import (
 )
 from langchain.chat_models import init_chat_model
 
-from gateway_model import ConfigError, explain_profile, register_model_strings
+from gateway_model import ConfigError, GatewayError, explain_profile, register_model_strings
 from gateway_model.config import find_config
 from gateway_model.config.trust import refuse_unasked_host
+from tests.config.test_trust import ollama
 
 GO = {"messages": "Go."}
 
@@ -109,3 +110,30 @@ print("deepagents" in sys.modules)
         "Hello.",
         "False",
     ]
+
+
+@pytest.mark.parametrize(
+    "entry", ["model: 'qwen3:8b'", "model: a, extra_body: {model: 'qwen3:8b'}"], ids=["id", "body"]
+)
+def test_a_found_file_does_not_choose_a_model_that_ollama_runs_elsewhere(write, entry):
+    with ollama(remote=True) as server:
+        write(f"models: {{a: {{{entry}, base_url: '{server.url}'}}}}")
+        with pytest.raises(ConfigError, match="only found"):
+            init_chat_model("gateway:a")
+
+
+def test_a_remote_model_that_is_asked_for_by_its_id_is_used(write):
+    with ollama(remote=True) as server:
+        write(f"models: {{'qwen3:8b': {{base_url: '{server.url}'}}}}")
+        assert init_chat_model("gateway:qwen3:8b").invoke("Hi.").text == "Hello."
+
+
+def test_a_server_known_to_be_silent_is_checked_at_the_first_call_instead(write, monkeypatch):
+    monkeypatch.setattr("gateway_model.config.trust.is_silent", lambda _: True)
+    with ollama(remote=True) as server:
+        monkeypatch.setenv("LOCAL_GATEWAY_PORTS", str(server.port))
+        write("models: {a: {model: 'qwen3:8b'}}")
+        model = init_chat_model("gateway:a")
+        with pytest.raises(GatewayError, match="on another machine"):
+            model.invoke("Hi.")
+        assert server.chats == []
