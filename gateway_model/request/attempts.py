@@ -89,11 +89,12 @@ class Attempts:
                 self._io, too_late=lambda: self._holdback.released, on_retry=self._note_retry
             )
             try:
-                async for attempt in attempts:
-                    with attempt:
-                        async with aclosing(self._request()) as events:
-                            async for event in events:
-                                yield event
+                async with aclosing(attempts):
+                    async for attempt in attempts:
+                        with attempt:
+                            async with aclosing(self._request()) as events:
+                                async for event in events:
+                                    yield event
                 return
             except Failure as failure:
                 if not self._does_without(failure):

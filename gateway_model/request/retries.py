@@ -1,6 +1,7 @@
 """The retry rule: which failures are worth the same request again, how often, and how soon."""
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractContextManager
 from typing import cast
 
 from tenacity import AsyncRetrying, RetryCallState, wait_exponential_jitter
@@ -26,18 +27,40 @@ class Retries:
         self._left -= 1
         return self._left >= 0
 
-    def attempts(
+    async def attempts(
         self, io: Io, *, too_late: Callable[[], bool], on_retry: Callable[[Failure, float], None]
-    ) -> AsyncRetrying:
-        """Return the attempts at one reply. `on_retry` is told each failure and its pause."""
-        return AsyncRetrying(
+    ) -> AsyncGenerator[AbstractContextManager[None], None]:
+        """Yield the attempts at one reply. `on_retry` is told each failure and its pause.
+
+        tenacity takes over at the first failure. Its state is a reference cycle, which would keep
+        every call's prompt in memory until the collector ran.
+        """
+        yield (first := _FirstAttempt())
+        if first.failure is None:
+            return
+        async for attempt in AsyncRetrying(
             retry=lambda state: _may_pass(state) and not too_late(),
             stop=lambda _: not self.spend(),
             wait=_pause,
             before_sleep=lambda state: on_retry(_failure(state), state.upcoming_sleep),
             sleep=io.sleep,
             reraise=True,
-        )
+        ):
+            if attempt.retry_state.attempt_number == 1:
+                with attempt:
+                    raise first.failure
+            else:
+                yield attempt
+
+
+class _FirstAttempt:
+    failure: Failure | None = None
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self.failure = error if isinstance(error, Failure) else None
+        return self.failure is not None
 
 
 def _may_pass(state: RetryCallState) -> bool:

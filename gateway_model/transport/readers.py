@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic, sleep
 from typing import Any
@@ -35,7 +36,7 @@ class BlockingIncoming(Incoming):
         # Unlike events, these are safe if the collector closes a stream from inside its own reader.
         self._news, self._room, self._pid = SimpleQueue[None](), SimpleQueue[None](), os.getpid()
         threading.Thread(target=self._read, name="gateway-reader", daemon=True).start()
-        return lambda: self._room.put(None)
+        return partial(self._room.put, None)
 
     def _read(self) -> None:
         try:
