@@ -93,15 +93,6 @@ class SpanTree(BaseCallbackHandler):
         """The agent of each running task, and with a call's id, the tool that runs in it."""
         self._places: dict[UUID, tuple[_Place, _Step]] = {}
 
-    @property
-    def ignore_chain(self) -> bool:
-        return not spans.is_tracing()
-
-    @property
-    def ignore_agent(self) -> bool:
-        """LangChain's switch for the events of tools."""
-        return not spans.is_tracing()
-
     def parent_of_call(self, caller: Caller) -> trace.Span:
         """The span under which a call of our model belongs."""
         current = trace.get_current_span()
