@@ -130,7 +130,7 @@ def _read_part(block: Mapping[str, Any], role: Role) -> str | Image | None:
     kind = block.get("type")
     if kind in ("text", "input_text", "output_text", "refusal"):
         return block.get("text") or block.get("refusal")
-    if kind in ("text-plain", "file") and (text := _document(block)) is not None:
+    if (text := attached_text(block)) is not None:
         return text
     if kind in ("image", "image_url", "input_image") and role != "assistant":
         return _image(block)
@@ -152,8 +152,10 @@ def _leave_out(what: str, role: Role) -> str:
     return f"[Left out, since this model cannot read it: {what}.]"
 
 
-def _document(block: Mapping[str, Any]) -> str | None:
+def attached_text(block: Mapping[str, Any]) -> str | None:
     """Return an attached text under its title. None if it is not text, or is somewhere else."""
+    if block.get("type") not in ("text-plain", "file"):
+        return None
     text, media_type = block.get("text"), block.get("mime_type") or ""
     is_text = block["type"] == "text-plain" or _TEXT_TYPE.match(media_type)
     if text is None and is_text and block.get("base64") is not None:

@@ -3,6 +3,8 @@
 import re
 from unicodedata import category
 
+TOKENS_AN_IMAGE = 768
+
 # Tokenizers first cut text into words, short numbers, runs of marks and line ends, and no token
 # spans two of those. A word takes one mark or space with it.
 _PIECE = re.compile(r"(?:[^\w\r\n]|_)?[^\W\d_]+|\d{1,3}|(?:[^\w\s]|_)+[\r\n]*|[\r\n]+")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, replace
 
-from gateway_providers.estimate import estimate_tokens
+from gateway_providers.estimate import TOKENS_AN_IMAGE, estimate_tokens
 from gateway_providers.json_codec import encode
 from gateway_providers.reply import Reply, Usage
 from gateway_providers.request import ChatRequest
@@ -11,7 +11,6 @@ from gateway_providers.request import ChatRequest
 REASONING_BREAK = "\n\n"
 
 _TOKENS_AROUND_A_TURN = 4
-_TOKENS_PER_IMAGE = 768
 
 
 def estimate_prompt(request: ChatRequest) -> int:
@@ -23,7 +22,7 @@ def estimate_prompt(request: ChatRequest) -> int:
     for turn in request.turns:
         texts += (turn.text, *(call.name + encode(call.arguments).decode() for call in turn.calls))
         images += sum(not isinstance(part, str) for part in turn.parts)
-    overhead = _TOKENS_AROUND_A_TURN * len(request.turns) + _TOKENS_PER_IMAGE * images
+    overhead = _TOKENS_AROUND_A_TURN * len(request.turns) + TOKENS_AN_IMAGE * images
     return sum(map(estimate_tokens, texts)) + overhead
 
 

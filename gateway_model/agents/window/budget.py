@@ -1,6 +1,6 @@
 """How much of the context window a turn takes, and how much a tool result may."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
@@ -9,7 +9,8 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.messages.utils import count_tokens_approximately
 
 from gateway_model.agents.tools.toolset import Toolset
-from gateway_providers.estimate import estimate_tokens
+from gateway_model.convert.messages import attached_text
+from gateway_providers.estimate import TOKENS_AN_IMAGE, estimate_tokens
 
 LEAN_UP_TO = 32_768
 _PAGED_UP_TO = 131_072
@@ -23,7 +24,7 @@ _PAGES_BETWEEN_SUMMARIES = 6
 _PAGES_A_TURN = 2
 _SMALLEST_PAGE = 256
 _LONGEST_SUMMARY = 2_048
-_DENSEST = 1.25
+DENSEST = 1.25
 """More is taken for reasoning, or for instructions that other middleware adds."""
 _TOKENS_A_MESSAGE = 4
 
@@ -78,7 +79,7 @@ def prompt_tokens(messages: Sequence[AnyMessage], fixed: int) -> int:
 def density(messages: Sequence[AnyMessage], fixed: int) -> float:
     """The tokens that the server counts for each that we estimate: in Chinese, often half."""
     measured = (prompt_tokens(messages, fixed) - fixed) / estimate(messages)
-    return min(measured, _DENSEST)
+    return min(measured, DENSEST)
 
 
 def _counted(messages: Sequence[AnyMessage]) -> int | None:
@@ -129,7 +130,15 @@ def estimate(messages: Iterable[AnyMessage]) -> int:
         tokens += _TOKENS_A_MESSAGE + estimate_tokens(message.text)
         if isinstance(message, AIMessage):
             tokens += sum(estimate_tokens(str(call["args"])) for call in message.tool_calls)
+        elif not isinstance(message.content, str):
+            tokens += sum(map(_attached_tokens, message.content_blocks))
     return tokens
+
+
+def _attached_tokens(block: Mapping[str, Any]) -> int:
+    if block["type"] == "image":
+        return TOKENS_AN_IMAGE
+    return estimate_tokens(attached_text(block) or "")
 
 
 def last_reply(messages: Sequence[AnyMessage]) -> int:

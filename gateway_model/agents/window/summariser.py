@@ -142,12 +142,14 @@ class _Turn:
         cuts = [thread.cut_keeping(budget.kept_tokens(room))]
         if refused and thread.ends_in_a_result:
             cuts.append(len(thread.messages))
-        cut = next((at for at in cuts if budget.estimate(thread.shown(at)) > 2 * limit), None)
+        savings = ((at, budget.estimate(thread.conversation(at))) for at in cuts)
+        cut = next((at for at, tokens in savings if tokens > 2 * limit), None)
         if cut is None:
             return False
-        logger.info("Summarising %d messages to make room.", len(thread.shown(cut)))
+        logger.info("Summarising %d messages to make room.", len(thread.conversation(cut)))
         model: Any = self._request.model
-        limit = min(limit, model.max_tokens or limit)
+        window = budget.window_of(model.summary_model or model)
+        limit = min(limit, model.max_tokens or limit, budget.summary_tokens(window))
 
         async def ask(prompt: str) -> str:
             reply = await self._calls.model(
@@ -155,11 +157,14 @@ class _Turn:
             )
             return str(reply.text).strip()
 
-        text = transcript(thread.shown(cut), f"{self._folder}/media")[0]
-        window = budget.window_of(model.summary_model or model)
-        density = budget.density(thread.shown(), self._fixed)
+        text = transcript(thread.conversation(cut), f"{self._folder}/media")[0]
+        # A summary model's tokenizer is unmeasured, and a part too long for it is not sent again.
+        own = model.summary_model is None
+        density = budget.density(thread.shown(), self._fixed) if own else budget.DENSEST
         summary = await summarise(text, ask, window=window, limit=limit, density=density)
-        self._rebuild = partial(thread.summarised, cut, summary, quote=budget.kept_tokens(room))
+        self._rebuild = partial(
+            thread.summarised, cut, summary, quote=max(budget.kept_tokens(room), limit)
+        )
         self._thread = self._rebuild(self._path)
         return True
 

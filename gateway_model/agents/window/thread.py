@@ -9,11 +9,14 @@ import hashlib
 import mimetypes
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from deepagents.middleware.summarization import SummarizationEvent
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage, get_buffer_string
 
 from gateway_model.agents.window.budget import estimate
+from gateway_model.agents.window.paging import fitting
+from gateway_model.convert.messages import attached_text
 
 _LAST_COVERED = "last_summarised"
 
@@ -33,15 +36,23 @@ class Thread:
         return cls(messages, event)
 
     @property
+    def instructions(self) -> list[AnyMessage]:
+        """The system messages that open the thread. No summary takes their place."""
+        return list(takewhile(lambda message: message.type == "system", self.messages))
+
+    @property
     def start(self) -> int:
-        """The position of the first message that the summary does not cover."""
-        return self.event["cutoff_index"] if self.event else 0
+        """The position of the first message after the instructions and the summary."""
+        return max(self.event["cutoff_index"] if self.event else 0, len(self.instructions))
 
     @property
     def ends_in_a_result(self) -> bool:
         return len(self.messages) > self.start and isinstance(self.messages[-1], ToolMessage)
 
-    def shown(self, end: int | None = None) -> list[AnyMessage]:
+    def shown(self) -> list[AnyMessage]:
+        return [*self.instructions, *self.conversation()]
+
+    def conversation(self, end: int | None = None) -> list[AnyMessage]:
         recent = self.messages[self.start : end]
         return [self.event["summary_message"], *recent] if self.event else list(recent)
 
@@ -57,7 +68,7 @@ class Thread:
         return cut
 
     def summarised(self, cut: int, summary: str, path: str | None, *, quote: int) -> "Thread":
-        """With `summary` for all before `cut`, and the user's words if they fit in `quote` tokens.
+        """With `summary` for all before `cut`, and `quote` tokens of the user's own words.
 
         A small model's summary of its own summaries soon loses the task.
         """
@@ -65,8 +76,9 @@ class Thread:
         if path:
             text += f"\n\nThe whole of it is in {path}, should you need a detail."
         asked = [at for at, each in enumerate(self.messages) if isinstance(each, HumanMessage)]
-        if asked and asked[-1] < cut and estimate([latest := self.messages[asked[-1]]]) <= quote:
-            text += f"\n\nGo on with the user's latest request, which was:\n\n{latest.text}"
+        if asked and asked[-1] < cut:
+            latest = _abridged(self.messages[asked[-1]].text, quote)
+            text += f"\n\nGo on with the user's latest request, which was:\n\n{latest}"
         event = SummarizationEvent(
             cutoff_index=cut,
             summary_message=HumanMessage(
@@ -78,6 +90,14 @@ class Thread:
             created_at_index=len(self.messages),
         )
         return Thread(self.messages, event)
+
+
+def _abridged(request: str, tokens: int) -> str:
+    """A long request says what it wants before its material, or after it."""
+    if fitting(request, 0, tokens) == request:
+        return request
+    start, end = fitting(request, 0, tokens // 2), fitting(request[::-1], 0, tokens // 2)[::-1]
+    return f"{start}\n[...]\n{end}"
 
 
 def _mark(message: AnyMessage) -> str:
@@ -96,7 +116,11 @@ def transcript(messages: Sequence[AnyMessage], media_folder: str) -> tuple[str, 
             return message
         blocks = [dict(block) for block in message.content_blocks]
         for block in blocks:
-            if isinstance(encoded := block.get("base64"), str):
+            if (text := attached_text(block)) is not None:
+                # LangChain would write only its first 500 characters.
+                block.clear()
+                block.update(type="text", text=text)
+            elif isinstance(encoded := block.get("base64"), str):
                 content = _decoded(encoded)
                 suffix = mimetypes.guess_extension(str(block.get("mime_type"))) or ".bin"
                 path = f"{media_folder}/{hashlib.sha256(content).hexdigest()[:16]}{suffix}"

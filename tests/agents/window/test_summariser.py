@@ -19,6 +19,7 @@ from gateway_model.agents.guards.trail import is_look
 from tests.agents.driving import GO, THREAD, call, every_run, last_text
 from tests.agents.window.strict import SENTENCES, Strict, fetcher, report
 from tests.support.fake_replies import Say, error
+from tests.support.fake_server import FakeServer
 
 
 def round_of(number, *results, **arguments):
@@ -201,3 +202,59 @@ def test_no_summary_parts_a_call_from_its_result_among_parallel_and_guard_made_t
     for chat in fake.chats:
         calls = [c["id"] for message in chat["messages"] for c in message.get("tool_calls", ())]
         assert calls == [m["tool_call_id"] for m in chat["messages"] if m["role"] == "tool"]
+
+
+CONTRACT = report("english", 1, 30_000)
+
+
+@pytest.mark.parametrize(
+    "attached",
+    [
+        {"type": "text-plain", "text": CONTRACT},
+        {"type": "file", "base64": base64.b64encode(CONTRACT.encode()).decode()},
+    ],
+    ids=["text", "base64"],
+)
+def test_an_attached_text_is_summarised_and_saved_whole(fake, attached):
+    server = Strict(fake, iter([]), window=4_096)
+    history = [HumanMessage([attached | {"mime_type": "text/plain"}]), AIMessage("Read."), "More."]
+    state = create_deep_agent(fake.chat_model()).invoke({"messages": history})
+    assert state["messages"][-1].text == "Done."
+    ending = CONTRACT.splitlines()[-2]
+    assert ending in last_text(server.summaries[-1])
+    assert ending in json.dumps(state["files"])
+
+
+def test_a_thread_of_images_goes_on(fake):
+    def reply(chat):
+        tokens = 1_000 + 900 * json.dumps(chat).count("data:image")
+        if tokens > fake.window:
+            return error(400, f"This model's maximum context length is {fake.window} tokens.")
+        return Say("A cat.", input_tokens=tokens)
+
+    fake.window, fake.default = 4_096, reply
+    agent = create_deep_agent(fake.chat_model(), checkpointer=InMemorySaver())
+    for _ in range(6):
+        picture = HumanMessage([{"type": "image", "base64": "AAAA", "mime_type": "image/png"}])
+        assert agent.invoke({"messages": [picture]}, THREAD)["messages"][-1].text == "A cat."
+
+
+def test_instructions_and_both_ends_of_a_long_request_outlast_summaries(fake):
+    server = Strict(fake, fetches(12), window=4_096)
+    request = f"Audit the pumps. {report('english', 0, 3_000)} Leave 2019 alone."
+    agent = create_deep_agent(fake.chat_model(), [fetcher("english")])
+    agent.invoke({"messages": [("system", "Answer in French."), request]})
+    assert len(server.summaries) > 1
+    prompt = json.dumps(fake.chats[-1])
+    assert "[...]" in prompt
+    assert all(words in prompt for words in ("in French.", "Audit the pumps.", "2019 alone."))
+
+
+def test_a_summary_model_with_a_far_smaller_window_writes_every_part(fake):
+    main = Strict(fake, iter([]), window=32_768)
+    with FakeServer() as small:
+        writer = Strict(small, iter([]), window=2_048)
+        model = fake.chat_model(summary_model=small.chat_model())
+        history = [report("english", 1, 120_000), AIMessage("Read."), "More."]
+        create_deep_agent(model).invoke({"messages": history})
+    assert (len(writer.summaries) > 1, main.summaries) == (True, [])
