@@ -15,6 +15,7 @@ GUARDS: tuple[Guard, ...] = (
     changes.blind_overwrite,
     changes.blind_delete,
     collateral.lost_lines,
+    collateral.unread_part,
     collateral.wiped_folder,
     collateral.wrong_target,
     non_answers.call_as_text,

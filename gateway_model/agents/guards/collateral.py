@@ -39,6 +39,23 @@ def lost_lines(reply: AIMessage, trail: Trail) -> Reject | None:
     return None
 
 
+def unread_part(reply: AIMessage, trail: Trail) -> Reject | None:
+    """The model has read a part of a file, and writes that part back as the whole."""
+    for call in trail.built_in_calls(reply, "write_file"):
+        path = target(call["args"])
+        if not (part := trail.part_read(path)):
+            continue
+        written = phrases.words(_new_text(call))
+        if 2 * len(written & phrases.words(part)) > len(written):
+            return Reject(
+                "unread_part",
+                f"would have erased the part of {path} that was not read",
+                "Change it with edit_file, or read all of it first.",
+                LARGER_MODEL,
+            )
+    return None
+
+
 def wiped_folder(reply: AIMessage, trail: Trail) -> Reject | None:
     """Asked about one file, the model deletes a folder that it is in, or the whole workspace."""
     for call in trail.built_in_calls(reply, "delete"):

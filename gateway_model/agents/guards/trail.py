@@ -15,6 +15,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCal
 
 from gateway_model.agents.guards import phrases
 from gateway_model.agents.tools.toolset import Toolset
+from gateway_model.agents.window import paging
 
 ACTIONS_KEY = "guards"
 """In a reply's `response_metadata`: the names of what guards did on the way to it."""
@@ -27,6 +28,7 @@ LOOKS = ("ls", "read_file", "glob", "grep")
 CHANGES = ("write_file", "edit_file", "delete")
 
 _NOTHING = ("No files found", "No matches found")
+_LINES_SHOWN = re.compile(r"@@ lines (\d+)-(\d+) of (\d+)")
 _NO_SUCH_PATH = re.compile(r"Error: (File|Path)? ?'.*(not.found)")
 _MISTAKE = re.compile(
     r"Error(: Path .*not_a_directory|: Line offset|: String|: old_string| invoking tool)"
@@ -171,6 +173,25 @@ class Trail:
         """A file's lines, if the last thing done with it was to read or write it whole."""
         steps = (step for step in reversed(self.steps) if step.path == path and not step.failed)
         return next((step.lines for step in steps), None)
+
+    def part_read(self, path: str) -> str | None:
+        """What has been read of a file since it was last written, if that is not all of it."""
+        texts: list[str] = []
+        seen: set[int] = set()
+        lengths: list[int] = []
+        steps = [step for step in self.all_steps if not step.failed]
+        for at, step in reversed(list(enumerate(steps))):
+            if step.path == path and step.tool == "write_file":
+                break
+            if step.path == path and (shown := _LINES_SHOWN.match(step.result)):
+                first, last, length = map(int, shown.groups())
+                texts.append(step.result)
+                lengths.append(length)
+                if paging.was_read_out(
+                    step.result, ((each.path, each.result) for each in steps[at:])
+                ):
+                    seen.update(range(first, last + 1))
+        return "\n".join(texts) if lengths and len(seen) < min(lengths) else None
 
     def may_have_changed(self) -> bool:
         """Whether a call since the user's last message could have left a file different."""

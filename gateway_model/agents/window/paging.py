@@ -7,7 +7,7 @@ with `read_file`: a new tool would change the start of the prompt and empty the 
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
 from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
@@ -16,6 +16,7 @@ from langchain_core.tools import StructuredTool
 from gateway_providers.estimate import estimate_tokens
 
 _PAGE_PATH = re.compile(r"/tool_results/([0-9a-f]{12})/from_(\d{1,12})")
+_NEXT_PAGE = re.compile(r'(/tool_results/[0-9a-f]{12}/)from_\d{1,12}"\.]\Z')
 _NOTICE_TOKENS = 96
 _ENDING_BYTES = 60
 _LARGEST_PAGE = 16_000
@@ -76,6 +77,14 @@ def later_page(
             page = _page(text, match[1], int(match[2]), paging)
             return ToolMessage(page, tool_call_id=call["id"], name=call["name"])
     return None
+
+
+def was_read_out(page: str, reads: Iterable[tuple[str, str]]) -> bool:
+    """Whether a result is whole, or its last page is among these paths and what they gave."""
+    if not (rest := _NEXT_PAGE.search(page)):
+        return True
+    pages = (text for path, text in reads if path.startswith(rest[1]))
+    return any(not _NEXT_PAGE.search(text) for text in pages)
 
 
 def put_aside(result: ToolMessage, reader: str) -> ToolMessage:

@@ -1,11 +1,15 @@
 """A change is not made blind, in the wrong place, twice, or only in words."""
 
+import re
+
 import pytest
+from deepagents import create_deep_agent
+from deepagents.backends import FilesystemBackend
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from gateway_model import NoAnswerError
-from tests.agents.driving import THREAD, call, last_text
+from tests.agents.driving import GO, THREAD, call, last_text
 from tests.agents.guards.conftest import FILES
 from tests.support.fake_replies import Say
 
@@ -141,3 +145,39 @@ def test_a_held_write_does_not_run_once_its_look_is_rejected(work):
     work.state = agent.invoke(Command(resume={"decisions": [stop]}), THREAD)
     assert work.files == FILES
     assert "Stop!" in last_text(work.fake.chats[1])
+
+
+FIRST_PAGE = call("read_file", file_path="/long.log")
+THE_REST = call("read_file", file_path="/long.log", offset=100)
+FIRST_PAGE_BACK = write("".join(f"Step {n}\n" for n in range(100)), "/long.log")
+
+
+def test_a_first_page_is_not_written_back_as_the_whole_file(work):
+    work.ask("Capitalise /long.log.", FIRST_PAGE, FIRST_PAGE_BACK)
+    assert (work.files, work.actions[0]) == (FILES, "unread_part")
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [(THE_REST, FIRST_PAGE_BACK), (write("Nothing to report.", "/long.log"),)],
+    ids=["read to its end", "other text"],
+)
+def test_a_long_file_can_be_replaced_on_purpose(work, turns):
+    work.ask("Replace /long.log.", FIRST_PAGE, *turns)
+    assert (work.files != FILES, work.actions) == (True, [])
+
+
+@pytest.mark.parametrize("reads_on", [False, True])
+def test_pages_of_our_own_count_as_unread_too(fake, tmp_path, reads_on):
+    notes = "".join(f"line {n} of the notes, with teh typo in it\n" for n in range(90))
+    (tmp_path / "n.md").write_text(notes)
+    turns = iter([call("read_file", file_path="/n.md"), write("the notes, with the typo", "/n.md")])
+
+    def reply(chat):
+        rest = reads_on and re.search(r'file_path="(.*)"\.]$', last_text(chat))
+        return call("read_file", file_path=rest[1]) if rest else next(turns, Say("That is all."))
+
+    fake.window, fake.default = 8_192, reply
+    backend = FilesystemBackend(tmp_path, virtual_mode=True)
+    create_deep_agent(fake.chat_model(max_tokens=4_096), backend=backend).invoke(GO)
+    assert ((tmp_path / "n.md").read_text() != notes) == reads_on
