@@ -97,6 +97,8 @@ class Config:
         if name not in self.nodes:
             raise self._root.error(f"There is no model {name!r}. {suggestion(name, self.nodes)}")
         found: dict[str, Entry] = {}
+        # An unset variable passed as base_url must not send the entry's key to another server.
+        overrides = {key: given for key, given in overrides.items() if given or key != "base_url"}
 
         def visit(trail: list[str]) -> None:
             entry = self._entry(trail[-1], overrides if len(trail) == 1 else {})

@@ -226,6 +226,11 @@ def test_a_bad_override_is_not_blamed_on_the_file(write, override):
         from_config(**override)
 
 
+def test_a_base_url_of_none_leaves_the_entry_on_its_own_server(write, fake):
+    path = write(f"models: {{a: {{base_url: '{fake.url}', api_key: {SECRET}}}}}")
+    assert str(from_config(path=path, base_url=None).server.address) == fake.url
+
+
 REUSING_FIXTURES = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 PIECES = [*"{}[]:,-&*!|>'\"#?\n\t ", "\n  ", "a", "<<", "${", "fallbacks", "capabilities", "window"]
 
