@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 
+from langchain_core.messages import ToolMessage
 from rich.text import Text
 
 from gateway_model.agents.files.backend import FolderBackend
 from gateway_model.agents.files.journal import Change
+from gateway_model.agents.guards.trail import CHANGES
 from gateway_model.cli.terminal import console, one_line, plain, print_json
 
 _STYLES = {"added": "green", "changed": "yellow", "deleted": "red"}
@@ -34,12 +36,14 @@ def listing_changes(backend: FolderBackend, *, as_json: bool) -> Iterator[list[C
             print_json({"kind": "changes", "changes": listed, "originals": backend.originals})
 
 
-def failure_in(changes: Sequence[Change]) -> str | None:
+def failure_in(changes: Sequence[Change], results: Sequence[ToolMessage]) -> str | None:
     """Why the run is no success, whatever the model says. A slip that it got past is no reason."""
     kinds = {change.kind for change in changes}
     if "failed" in kinds:
         return "A change could not be written, whatever the answer says."
-    if kinds == {"refused"}:
+    # deepagents refuses some calls before the backend hears of them.
+    statuses = {result.status for result in results if result.name in CHANGES}
+    if kinds == {"refused"} or statuses == {"error"}:
         return "Every change that the model tried was refused, whatever the answer says."
     return None
 
@@ -70,6 +74,6 @@ def _line(change: Change) -> Text:
     counts = (
         "" if change.lines_added is None else f"  +{change.lines_added} -{change.lines_removed}"
     )
-    reason = f": {one_line(change.reason)}" if change.reason else ""
+    reason = f": {one_line(change.reason, 1_000)}" if change.reason else ""
     kind = f"{change.kind:8}", _STYLES.get(change.kind, "bold red")
     return Text.assemble(kind, one_line(change.path.lstrip("/") or "/", 1_000), counts, reason)

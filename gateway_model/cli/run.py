@@ -6,7 +6,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 
 from gateway_model.agents.files.backend import FolderBackend
 from gateway_model.chat_model import LocalGatewayChatModel
@@ -42,9 +42,10 @@ def _run(model: LocalGatewayChatModel, task: str, backend: FolderBackend, *, as_
         if screen.is_terminal and not as_json:
             caption = f"{model.model}, {'may write' if backend.writable else 'read-only'}"
             with LiveView(screen, caption) as view:
-                used_tools = asyncio.run(_follow(stream, view.show))
+                results = asyncio.run(_follow(stream, view.show))
         else:
-            used_tools = asyncio.run(_follow(stream, _print_event if as_json else None))
+            results = asyncio.run(_follow(stream, _print_event if as_json else None))
+        used_tools = any(result.name != "task" for result in results)
         answer: AIMessage = stream.state["messages"][-1]
         if not (screen.is_terminal or as_json):
             print(plain(answer.text), flush=True)
@@ -56,7 +57,7 @@ def _run(model: LocalGatewayChatModel, task: str, backend: FolderBackend, *, as_
         print_json({"kind": "answer", "text": answer.text, **ending})
     if pipe.came_late:
         raise CommandError("The piped text came too late to be used. Save it, then pipe the file.")
-    if failure := failure_in(changes):
+    if backend.writable and (failure := failure_in(changes, results)):
         raise CommandError(failure)
 
 
@@ -76,15 +77,18 @@ def _explained(error: Exception) -> str:
     return "\n".join(lines)
 
 
-async def _follow(stream: AsyncLaneStream, show: Callable[[LaneEvent], None] | None) -> bool:
-    """Show each event, and return whether any tool other than `task` was used."""
-    used_tools = False
+async def _follow(
+    stream: AsyncLaneStream, show: Callable[[LaneEvent], None] | None
+) -> list[ToolMessage]:
+    """Show each event, and return the tools' results in every lane."""
+    results = []
     async with aclosing(stream.__aiter__()) as events:
         async for event in events:
-            used_tools = used_tools or (event.kind == "tool_call" and event.text != "task")
+            if event.result:
+                results.append(event.result)
             if show:
                 show(event)
-    return used_tools
+    return results
 
 
 def _print_event(event: LaneEvent) -> None:

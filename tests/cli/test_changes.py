@@ -7,7 +7,9 @@ import sys
 import threading
 
 import pytest
+from typer.testing import CliRunner
 
+from gateway_model.cli.app import app
 from tests.agents.driving import call
 from tests.support.fake_replies import SSE, Raw, Say, delta, error
 
@@ -93,3 +95,20 @@ def test_an_interrupted_run_lists_its_changes(start, words, fake, name):
     said = process.communicate(timeout=60)[1]
     assert (said.startswith(LISTED), process.returncode) == (True, 128 + number)
     assert "Traceback" not in said
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        call("write_file", file_path="../report.md", content="x"),
+        call("write_file", file_path="/.agent-scratch/fixed.txt", content="x"),
+        call(
+            "edit_file", file_path="/.agent-scratch/piped.txt", old_string="teh", new_string="the"
+        ),
+    ],
+)
+def test_a_change_that_never_reaches_the_folder_is_no_success(words, fake, change):
+    fake.reply(change, Say("Done."))
+    result = CliRunner().invoke(app, words, input=f"teh\n{NOTES}")
+    assert result.exit_code == 1
+    assert "Every change that the model tried was refused" in result.stderr

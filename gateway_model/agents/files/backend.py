@@ -6,13 +6,36 @@ from pathlib import Path
 from typing import Any
 
 from deepagents.backends import CompositeBackend, StateBackend
-from deepagents.backends.protocol import BackendProtocol, GlobResult, GrepResult, LsResult
+from deepagents.backends.protocol import (
+    BackendProtocol,
+    EditResult,
+    GlobResult,
+    GrepResult,
+    LsResult,
+    WriteResult,
+)
 
 from gateway_model.agents.files.disk import CHANGING, Disk
 from gateway_model.agents.files.journal import Change, Journal
 
 SCRATCH = "/.agent-scratch/"
 """Where deepagents puts summaries and large results. It exists in the agent's state only."""
+
+_ONLY_TO_READ = "Error: this text is only to be read. Give the changed text as your answer."
+
+
+class _Scratch(StateBackend):
+    """deepagents writes in folders here. A file at the top is input: a change would be lost."""
+
+    def write(self, file_path: str, content: str) -> WriteResult:
+        if file_path.count("/") == 1:
+            return WriteResult(error=_ONLY_TO_READ)
+        return super().write(file_path, content)
+
+    def edit(self, file_path: str, *change: Any, **options: Any) -> EditResult:
+        if file_path.count("/") == 1:
+            return EditResult(error=_ONLY_TO_READ)
+        return super().edit(file_path, *change, **options)
 
 
 class FolderBackend(CompositeBackend):
@@ -50,7 +73,7 @@ class FolderBackend(CompositeBackend):
             raise ValueError(f"keep_in must be outside {self.folder}, where the agent can't reach.")
         self._journal = Journal(self.folder, place)
         disk = Disk(self.folder, self._journal, writable=writable)
-        super().__init__(disk, {SCRATCH: StateBackend()}, artifacts_root=SCRATCH)
+        super().__init__(disk, {SCRATCH: _Scratch()}, artifacts_root=SCRATCH)
 
     @property
     def originals(self) -> Path | None:
@@ -71,6 +94,8 @@ class FolderBackend(CompositeBackend):
             steps = [
                 ["mv", str(path), f"{path}.{kept.name}"] for path in self._journal.in_the_way()
             ]
+            modes = self._journal.lost_modes()
+        steps += (["chmod", f"{mode:o}", str(path)] for path, mode in modes.items())
         steps.append(["cp", "-RP", f"{kept}/.", str(self.folder)])
         return " && ".join(map(shlex.join, steps))
 

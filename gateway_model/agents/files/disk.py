@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -38,7 +39,7 @@ class Disk(FilesystemBackend):
     """Reads through deepagents, and makes the changes itself."""
 
     def __init__(self, folder: Path, journal: Journal, *, writable: bool) -> None:
-        super().__init__(folder, virtual_mode=True)
+        super().__init__(folder, virtual_mode=True, max_file_size_mb=LARGEST_FILE_MB)
         self._journal, self._writable = journal, writable
         # Virtual mode refuses any name with two dots, such as `[...slug].tsx`. So a path that has
         # passed our own checks goes to a backend that makes none.
@@ -73,8 +74,14 @@ class Disk(FilesystemBackend):
     def grep(
         self, pattern: str, path: str | None = None, glob: str | None = None, **limits: Any
     ) -> GrepResult:
-        error = _objection(self._searchable, path or "/")
-        return GrepResult(error=error) if error else super().grep(pattern, path, glob, **limits)
+        if error := _objection(self._searchable, path := path or "/"):
+            return GrepResult(error=error)
+        if (file := self._locate(path)).is_file():
+            if error := _objection(self._openable, path):
+                return GrepResult(error=error)
+            # Without ripgrep, deepagents would search the whole folder that the file is in.
+            glob = "/" + re.sub(r"(\W)", r"\\\1", file.name)
+        return super().grep(pattern, path, glob, **limits)
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
         return [
@@ -145,6 +152,8 @@ class Disk(FilesystemBackend):
             else:
                 self._journal.unmade.pop(path, None)
                 result.path = path
+            finally:
+                self._journal.note_outcome()
 
     def _replace(self, file: Path, content: bytes) -> None:
         self._check_changeable(file)

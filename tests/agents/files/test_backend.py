@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from deepagents import create_deep_agent
@@ -93,7 +94,7 @@ def test_a_file_and_a_folder_can_take_each_others_place(backend):
 @pytest.mark.parametrize("state", ["state", "work/.state"])
 def test_the_originals_are_private_and_outside_the_folder(folder, monkeypatch, state):
     monkeypatch.setenv("XDG_STATE_HOME", str(folder.parent / state))
-    monkeypatch.setattr("tempfile.tempdir", str(folder.parent))
+    monkeypatch.setattr("gateway_model.agents.files.journal._LASTING_TEMP", folder.parent)
     backend = FolderBackend(folder, writable=True)
     backend.delete("/notes.md")
     assert (backend.originals / "notes.md").read_bytes() == NOTES
@@ -298,3 +299,41 @@ def test_a_git_that_is_a_link_is_protected_too(backend, folder, path):
     (folder / ".git").symlink_to("old")
     assert ".git" in backend.write(path, "x").error
     assert ".git" in backend.delete("/old").error
+
+
+@pytest.mark.parametrize("name", ["c.txt", ".env", "[id] {a,b}*.txt", "né.md"])
+def test_a_search_of_one_file_finds_nothing_beside_it(backend, folder, name):
+    for path in (name, "other.txt", f"old/{name}"):
+        (folder / path).write_text("price\n")
+    assert [match["path"] for match in backend.grep("price", f"/{name}").matches] == [f"/{name}"]
+
+
+@pytest.mark.parametrize("path", ["/", "/big.log"])
+def test_a_file_that_can_be_read_can_be_searched(backend, folder, path):
+    (folder / "big.log").write_text(f"{'x' * 999}\n" * 11_000 + "FATAL\n")
+    assert [match["line"] for match in backend.grep("FATAL", path).matches] == [11_001]
+
+
+@pytest.mark.parametrize("name", ["notes.md", "draft.md"])
+@pytest.mark.parametrize("deletes", [False, True])
+def test_what_the_user_saves_between_two_changes_is_kept_too(backend, folder, name, deletes):
+    backend.write(f"/{name}", "first")
+    backend.write(f"/{name}", "second")
+    assert backend.changes()[0].reason is None
+    (folder / name).write_text("My own work.")
+    backend.delete(f"/{name}") if deletes else backend.write(f"/{name}", "third")
+    (change,) = backend.changes()
+    assert Path(change.reason.partition(" is at ")[2]).read_text() == "My own work."
+
+
+@posix_only
+def test_the_undo_command_restores_modes(backend, folder):
+    modes = {folder / "old": 0o700, folder / "old/a.bin": 0o600, folder / "notes.md": 0o755}
+    for path, mode in modes.items():
+        path.chmod(mode)
+    for path in ("/old", "/notes.md"):
+        backend.delete(path)
+    for path in ("/old/a.bin", "/notes.md"):
+        backend.write(path, "new")
+    subprocess.run(backend.undo_command(), shell=True, check=True)
+    assert {path: stat.S_IMODE(path.stat().st_mode) for path in modes} == modes
