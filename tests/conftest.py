@@ -5,6 +5,7 @@ servers here are shared by the session: a test that stops or reconfigures one st
 """
 
 import os
+import signal
 import socket
 
 import pytest
@@ -12,6 +13,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None)
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and the tests of Ctrl-C would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 USER_SETTINGS = ("LOCAL_GATEWAY_", "OLLAMA_HOST", "LANGSMITH_", "LANGCHAIN_TRACING")
 
