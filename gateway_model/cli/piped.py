@@ -10,14 +10,13 @@ from typing import IO, Any
 
 from deepagents.backends.utils import create_file_data
 
-from gateway_model.agents.files.backend import SCRATCH
+from gateway_model.agents.files.backend import PIPED, SCRATCH
 from gateway_model.agents.files.journal import LARGEST_FILE_MB
 from gateway_model.cli.terminal import CommandError, note
 from gateway_providers.estimate import estimate_tokens
 
 _SECONDS_BEFORE_NOTE = 1.0
 _SECONDS_FOR_FIRST_BYTE = 10.0
-_FILE = "piped.txt"
 _CONVERT = "Convert it first, as with iconv."
 
 
@@ -78,6 +77,6 @@ def agent_input(task: str, text: str, room: int) -> dict[str, Any]:
     if estimate_tokens(text) <= room:
         return {"messages": f"{task}\n\n<text>\n{text}\n</text>"}
     return {
-        "messages": f"{task}\n\nThe text is in the file {SCRATCH}{_FILE}.",
-        "files": {f"/{_FILE}": create_file_data(text)},
+        "messages": f"{task}\n\nThe text is in the file {SCRATCH.rstrip('/')}{PIPED}.",
+        "files": {PIPED: create_file_data(text)},
     }

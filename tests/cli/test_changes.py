@@ -101,7 +101,6 @@ def test_an_interrupted_run_lists_its_changes(start, words, fake, name):
     "change",
     [
         call("write_file", file_path="../report.md", content="x"),
-        call("write_file", file_path="/.agent-scratch/fixed.txt", content="x"),
         call(
             "edit_file", file_path="/.agent-scratch/piped.txt", old_string="teh", new_string="the"
         ),

@@ -21,19 +21,22 @@ from gateway_model.agents.files.journal import Change, Journal
 SCRATCH = "/.agent-scratch/"
 """Where deepagents puts summaries and large results. It exists in the agent's state only."""
 
+PIPED = "/piped.txt"
+"""Long input to the command, in that folder."""
+
 _ONLY_TO_READ = "Error: this text is only to be read. Give the changed text as your answer."
 
 
 class _Scratch(StateBackend):
-    """deepagents writes in folders here. A file at the top is input: a change would be lost."""
+    """Refuses a change to the input, which would be gone when the run ends."""
 
     def write(self, file_path: str, content: str) -> WriteResult:
-        if file_path.count("/") == 1:
+        if file_path == PIPED:
             return WriteResult(error=_ONLY_TO_READ)
         return super().write(file_path, content)
 
     def edit(self, file_path: str, *change: Any, **options: Any) -> EditResult:
-        if file_path.count("/") == 1:
+        if file_path == PIPED:
             return EditResult(error=_ONLY_TO_READ)
         return super().edit(file_path, *change, **options)
 
