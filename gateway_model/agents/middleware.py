@@ -26,6 +26,8 @@ from gateway_model.agents.guards.turn import RECOVERABLE, GuardedTurn, Limits, O
 from gateway_model.agents.window.keeper import WindowKeeper
 from gateway_model.agents.window.offer import Offers
 from gateway_model.agents.window.results import Result, fitted, line_reader, requested_page
+from gateway_model.model_base import enclosing_metadata
+from gateway_model.side_calls import SUMMARY
 
 
 class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -113,7 +115,8 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
             return request
         toolset = self._offers.toolset(request)
         request = request.override(tools=toolset.offer(request.tools))
-        if not model.guards:
+        # deepagents' own summariser, if a user passes it, sends its request through here too.
+        if not model.guards or enclosing_metadata().get("lc_source") == SUMMARY:
             return request
         keeper = WindowKeeper(request, toolset, self._may_ask_for_summary)
         return GuardedTurn(keeper, toolset, self._limits)

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from gateway_model.agents.guards import phrases
 from gateway_model.agents.tools.toolset import Toolset
 from gateway_model.agents.window import paging
+from gateway_model.agents.window.budget import last_request
 
 ACTIONS_KEY = "guards"
 """In a reply's `response_metadata`: the names of what guards did on the way to it."""
@@ -111,8 +112,7 @@ class Trail:
 
     @cached_property
     def _start(self) -> int:
-        positions = range(len(self.messages) - 1, -1, -1)
-        return next((at for at in positions if isinstance(self.messages[at], HumanMessage)), 0)
+        return last_request(self.messages) or 0
 
     @property
     def since_request(self) -> Sequence[AnyMessage]:

@@ -13,8 +13,8 @@ from gateway_model import _private
 
 # No example paths or patterns: a small model copies them into its calls.
 _READ_FILE = (
-    "Read a file, to answer any question about what it contains. Gives 100 lines, or limit lines"
-    " after offset. The @@ header is not content."
+    "Read a file, to answer any question about what it contains. Gives {limit} lines, or limit"
+    " lines after offset. The @@ header is not content."
 )
 _DESCRIPTIONS = {
     "ls": "List the files in a folder, such as /.",
@@ -54,7 +54,7 @@ _COVERED = {
     "edit_file": {"file_path", "old_string", "new_string", "replace_all"},
     "delete": {"file_path"},
     "glob": {"pattern", "path"},
-    "grep": {"pattern", "path", "glob", "output_mode", "max_count"},
+    "grep": {"pattern", "path", "glob", "output_mode", "max_count", "ignore_case"},
     "execute": {"command", "timeout"},
     "task": {"description", "subagent_type"},
 }
@@ -84,12 +84,17 @@ def lean(tool: BaseTool) -> BaseTool:
 def _short_description(tool: BaseTool) -> str | None:
     if tool.name != "task":
         stock = _private.stock_descriptions().get(tool.description)
-        return _DESCRIPTIONS[stock] if stock else None
+        return _DESCRIPTIONS[stock].format(limit=_default_limit(tool)) if stock else None
     before, after = _private.stock_task_description()
     if not (tool.description.startswith(before) and tool.description.endswith(after)):
         return None
     subagents = tool.description.removeprefix(before).removesuffix(after)
     return _TASK + subagents.replace(_private.stock_subagent_description(), _GENERAL_PURPOSE)
+
+
+def _default_limit(tool: BaseTool) -> object:
+    """deepagents has changed it between releases."""
+    return tool.args.get("limit", {}).get("default")
 
 
 def _bare(name: str, parameter: dict[str, Any]) -> dict[str, Any]:

@@ -141,6 +141,15 @@ def _attached_tokens(block: Mapping[str, Any]) -> int:
     return estimate_tokens(attached_text(block) or "")
 
 
+def last_request(messages: Sequence[AnyMessage]) -> int | None:
+    """The position of the user's last message. What middleware adds in that role has a source."""
+    positions = range(len(messages) - 1, -1, -1)
+    in_their_role = (at for at in positions if messages[at].type == "human")
+    return next(
+        (at for at in in_their_role if "lc_source" not in messages[at].additional_kwargs), None
+    )
+
+
 def last_reply(messages: Sequence[AnyMessage]) -> int:
     positions = range(len(messages) - 1, -1, -1)
     return next((at for at in positions if isinstance(messages[at], AIMessage)), 0)

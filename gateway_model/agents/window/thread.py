@@ -14,7 +14,7 @@ from itertools import takewhile
 from deepagents.middleware.summarization import SummarizationEvent
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage, get_buffer_string
 
-from gateway_model.agents.window.budget import estimate
+from gateway_model.agents.window.budget import estimate, last_request
 from gateway_model.agents.window.paging import fitting
 from gateway_model.convert.messages import attached_text
 
@@ -75,9 +75,8 @@ class Thread:
         text = f"The conversation so far, in summary:\n\n<summary>\n{summary}\n</summary>"
         if path:
             text += f"\n\nThe whole of it is in {path}, should you need a detail."
-        asked = [at for at, each in enumerate(self.messages) if isinstance(each, HumanMessage)]
-        if asked and asked[-1] < cut:
-            latest = _abridged(self.messages[asked[-1]].text, quote)
+        if (asked := last_request(self.messages)) is not None and asked < cut:
+            latest = _abridged(self.messages[asked].text, quote)
             text += f"\n\nGo on with the user's latest request, which was:\n\n{latest}"
         event = SummarizationEvent(
             cutoff_index=cut,

@@ -4,6 +4,7 @@ import pytest
 from deepagents import create_deep_agent
 from deepagents.backends import FilesystemBackend, StateBackend
 from deepagents.backends.utils import create_file_data, file_data_to_string
+from deepagents.middleware.filesystem import DEFAULT_READ_LIMIT
 
 from tests.agents.driving import RUNS
 
@@ -12,7 +13,7 @@ FILES = {
     "/app.ini": "workers = 4\nretries = 2\ndebug = no\n",
     "/build/old.tmp": "x\n",
     "/build/keep.dat": "y\n",
-    "/long.log": "".join(f"step {n}\n" for n in range(130)) + "FATAL 7141\n",
+    "/long.log": "".join(f"step {n}\n" for n in range(DEFAULT_READ_LIMIT + 30)) + "FATAL 7141\n",
 }
 
 

@@ -5,6 +5,7 @@ import logging
 
 import pytest
 from deepagents import FilesystemPermission, HarnessProfile, register_harness_profile
+from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
@@ -257,3 +258,9 @@ def test_an_action_is_logged_by_name_alone(work, caplog):
 def test_a_dot_is_the_root_and_grep_shows_its_lines(work):
     work.ask("Go.", call("grep", pattern="heron", path=".", glob=None))
     assert "2: The code name is heron." in last_text(work.fake.chats[1])
+
+
+def test_a_notice_from_middleware_is_not_taken_for_the_request(work):
+    notice = HumanMessage("It is Monday.", additional_kwargs={"lc_source": "clock"})
+    work.ask([ASK, notice], NO_ACCESS)
+    assert work.calls == [("read_file", "/docs/team.md")]

@@ -41,7 +41,8 @@ def test_no_parameter_type_or_constraint_is_lost(fake, shell, tmp_path):
     assert ("execute" in short) == shell
     for name, definition in stock.items():
         theirs, ours = definition["parameters"], short[name]["parameters"]
-        assert 0 < len(short[name]["description"]) < len(definition["description"])
+        assert short[name]["description"]
+        assert len(json.dumps(short[name])) < len(json.dumps(definition))
         assert ours["required"] == theirs["required"]
         assert list(ours["properties"]) == list(theirs["properties"])
         for parameter, schema in theirs["properties"].items():
@@ -51,6 +52,12 @@ def test_no_parameter_type_or_constraint_is_lost(fake, shell, tmp_path):
                 **rules,
                 "description": "",
             }
+
+
+def test_read_file_states_the_limit_that_deepagents_applies(fake):
+    stock = tools_sent(fake, fake.chat_model(lean_tools=False))["read_file"]
+    limit = stock["parameters"]["properties"]["limit"]["default"]
+    assert f"Gives {limit} lines" in tools_sent(fake)["read_file"]["description"]
 
 
 def test_the_rules_for_a_correct_call_are_kept(fake):

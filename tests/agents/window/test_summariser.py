@@ -258,3 +258,14 @@ def test_a_summary_model_with_a_far_smaller_window_writes_every_part(fake):
         history = [report("english", 1, 120_000), AIMessage("Read."), "More."]
         create_deep_agent(model).invoke({"messages": history})
     assert (len(writer.summaries) > 1, main.summaries) == (True, [])
+
+
+def test_guards_leave_the_summary_of_a_users_own_summariser_alone(fake):
+    fake.reply(Say("I added the line to notes.txt."))
+    model = fake.chat_model()
+    own = SummarizationMiddleware(
+        model, backend=StateBackend(), trigger=("messages", 3), keep=("messages", 1)
+    )
+    history = ["Hi.", AIMessage("Hello."), "Add a line to notes.txt."]
+    create_deep_agent(model, middleware=[own]).invoke({"messages": history})
+    assert "I added the line" in json.dumps(fake.chats[1])
