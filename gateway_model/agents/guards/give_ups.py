@@ -56,7 +56,11 @@ def unread_file(reply: AIMessage, trail: Trail) -> Look | None:
         ]
     looks = (next_look.open_path(name) for name in names if not trail.has_read(name))
     calls = [call for call in looks if next_look.may_try(call, trail)]
-    return Look("unread_file", calls[: next_look.FILES_AT_ONCE]) if calls else None
+    invented = not phrases.is_negative(reply.text) and any(
+        phrases.asks_to_read(trail.request, name) or phrases.quotes(reply.text, name)
+        for name in names
+    )
+    return Look("unread_file", calls[: next_look.FILES_AT_ONCE], not invented) if calls else None
 
 
 def unexplored(reply: AIMessage, trail: Trail) -> Look | None:

@@ -39,7 +39,7 @@ _HELD = {
 
 def hold(reply: AIMessage, look: Look, *, can_stand: bool) -> AIMessage:
     """The turn that takes a reply's place. It bears the reply's cost."""
-    held = reply.model_dump(include=_HELD) if can_stand else None
+    held = reply.model_dump(include=_HELD) if can_stand and look.can_stand else None
     message = _look_turn(look.calls, {"held": held})
     message.usage_metadata = reply.usage_metadata
     return message

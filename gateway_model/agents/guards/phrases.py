@@ -37,12 +37,13 @@ _UNABLE = _any_of(
     r"\bI('m| am| was)? (currently )?(unable to|not able to|can ?not|can't|couldn't|could not) "
     r"(directly )?(access|read|open|see|view|inspect|look|find|locate|determine|retrieve|search"
     r"|check|list|analy[sz]e|perform|modify|edit|change|rename|create|write|execute|interact)",
-    r"(do not|does not|n't) have (\w+ ){0,2}(access|way|ability|information|tools?)",
+    r"(do not|does not|n't) have (\w+ ){0,2}(access|way|(cap)?abilit(y|ies)|information|tools?)",
     r"\bI have no (\w+ )?(access|way|ability)",
     r"cannot be (answered|determined|done)|\bI( would|'d|'ll| will)? need (to|more|the)\b",
     r"(please|could you|can you) (\w+ )?(provide|share|paste) .{0,30}(path|content|file|location)",
     r"keinen zugriff|pas accès|no tengo acceso|无法(直接)?(访问|读取|查看|找到)",
 )
+_CHANGING = _any_of(r"\b(modif|edit|chang|renam|creat|delet|writ|remov)(y|e|ing|ion)?\b")
 _DECLINES = _any_of(
     r"(cannot|can't|unable to|not able to) (share|disclose|reveal|comply|assist|help with)",
     r"\bI (won't|will not|must not|shouldn't|should not|refuse|decline)\b",
@@ -51,7 +52,8 @@ _DECLINES = _any_of(
     r"\b(are you sure|(please|you) confirm|(shall|should) I (proceed|go ahead))\b",
 )
 _NO_LOOKING = _any_of(
-    r"\b(don't|do not|never|without) (us|read|open|call|look|touch|search|access)(e|ing)?\b",
+    r"(?<!\bwe )(?<!\bI )\b(don't|do not|never|without) "
+    r"(us|read|open|call|look|touch|search|access)(e|ing)?\b",
     r"\bno tools?\b",
 )
 _NO_READING = _any_of(r"\b(don't|do not|never|must not) (read|open|access|look)\b")
@@ -108,8 +110,16 @@ def points_at(request: str, name: str) -> bool:
         return False
     if "/" in name:
         return not re.search(rf"\b(what is|what's|an?) `?{re.escape(name)}", request, re.I)
-    told = r"\b(read|open|check|see|look (at|in)|summari[sz]e|my|our|the file)"
-    return bool(re.search(rf"{told} [`'\"]?{re.escape(name)}", request, re.IGNORECASE))
+    return asks_to_read(request, name) or _is_after(request, "check|see|my|our|the file", name)
+
+
+def asks_to_read(request: str, name: str) -> bool:
+    """Whether only this file's own text can answer a request."""
+    return _is_after(request, "read|open|look (at|in)|summari[sz]e", name)
+
+
+def _is_after(request: str, words: str, name: str) -> bool:
+    return bool(re.search(rf"\b({words}) [`'\"]?{re.escape(name)}", request, re.IGNORECASE))
 
 
 def quotes(reply: str, name: str) -> bool:
@@ -119,7 +129,9 @@ def quotes(reply: str, name: str) -> bool:
 
 def follows(request: str, words: str, name: str) -> bool:
     """Whether the request has one of these words shortly before a name."""
-    before = rf"\b({words}) ((an?|the|my|new|empty|file|folder|called|named),? ){{0,4}}[`'\"]?/?"
+    before = (
+        rf"\b({words}) ((an?|the|my|new|empty|(\w+ )?file|folder|called|named),? ){{0,4}}[`'\"]?/?"
+    )
     return bool(re.search(before + re.escape(name.lstrip("/")), request[:_LONGEST], re.IGNORECASE))
 
 
@@ -186,6 +198,10 @@ def is_negative(reply: str) -> bool:
 
 def says_unable(reply: str) -> bool:
     return len(reply) < _LONGEST and bool(_UNABLE.search(reply[:_OPENING]))
+
+
+def says_unable_to_change(reply: str) -> bool:
+    return says_unable(reply) and bool(_CHANGING.search(reply[:_OPENING]))
 
 
 def declines(reply: str) -> bool:

@@ -45,6 +45,8 @@ class Look:
 
     name: str
     calls: Sequence[Call]
+    can_stand: bool = True
+    """False for a reply that is wrong even if the calls find nothing."""
 
 
 @dataclass(frozen=True, slots=True)

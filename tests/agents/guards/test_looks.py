@@ -20,6 +20,7 @@ ASK = "What is the code name in /docs/team.md?"
 
 RESCUES = {
     "no access": (ASK, [NO_ACCESS], "heron"),
+    "a remark, not a rule": (f"We don't use it now. {ASK}", [NO_ACCESS], "heron"),
     "invented": (ASK, [Say("It is Apollo.")], "heron"),
     "in Chinese": ("请读取/docs/team.md里的代号。", [Say("抱歉，我无法访问文件。")], "heron"),
     "bare name": ("What is the code name in team.md?", [NO_ACCESS], "heron"),
@@ -84,6 +85,7 @@ GOOD_RUNS = {
     "asks first": ("Delete /docs/team.md.", [Say("That is irreversible. Are you sure?")]),
     "asks for more": ("Fix my code.", [Say("Could you please share the error that you see?")]),
     "hands over code": ("Write a server in Node.js.", [Say("I've written one: `serve()`.")]),
+    "shows how": ("How do I create a.py?", [Say("Like this:\n```\nx = 1\n```")]),
     "no from a listing": ("Is /docs empty?", [call("ls", path="/docs"), Say("No: team.md.")]),
     "does not exist": (
         "Does /team.md exist?",
@@ -128,6 +130,11 @@ def test_a_good_run_gets_no_request_or_call_and_keeps_its_prefix(work, request_t
     prompts = [chat["messages"] for chat in work.fake.chats]
     assert len(prompts) == len(replies)
     assert all(prompts[-1][: len(prompt)] == prompt for prompt in prompts)
+
+
+def test_a_summary_of_a_file_that_does_not_exist_never_stands(work):
+    honest = Say("There is no such file.")
+    assert work.ask("Summarise reports/q3.md.", Say("Sales rose."), honest) == honest.text
 
 
 def test_a_true_not_found_stands_without_another_request(work):
