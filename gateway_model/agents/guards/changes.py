@@ -61,34 +61,20 @@ def blind_delete(reply: AIMessage, trail: Trail) -> Look | None:
 
 
 def abandoned_change(reply: AIMessage, trail: Trail) -> Nudge | None:
-    """A file is to be changed, the model has all that it needs, and stops short."""
-    if reply.tool_calls or trail.tools.built_in.isdisjoint(CHANGES) or trail.may_have_changed():
+    """The model set out to change a file, has been shown what it needed, and stops there."""
+    if reply.tool_calls or not trail.slips or trail.may_have_changed():
         return None
-    if not (_stops_short(reply, trail) or _hands_over(reply, trail)):
+    missed = any(step.tool in CHANGES and step.was_mistaken for step in trail.steps)
+    held = trail.actions["blind_overwrite"] or trail.actions["blind_delete"]
+    wanted = missed or held or (trail.named_files and phrases.asks_for_change(trail.request))
+    if not wanted or trail.tools.built_in.isdisjoint(CHANGES) or phrases.declines(reply.text):
         return None
-    if phrases.declines(reply.text) or any(step.was_refused for step in trail.steps):
+    if all(step.fruitless for step in trail.steps) or any(step.was_refused for step in trail.steps):
         return None
     instruction = (
         "No file has been changed yet. You can do it with edit_file, write_file or delete."
     )
     return Nudge("abandoned_change", f"{instruction} The task: {trail.task}")
-
-
-def _stops_short(reply: AIMessage, trail: Trail) -> bool:
-    if not trail.slips or all(step.fruitless for step in trail.steps):
-        return False
-    missed = any(step.tool in CHANGES and step.failed for step in trail.steps)
-    held = trail.actions["blind_overwrite"] or trail.actions["blind_delete"]
-    asked = phrases.asks_for_change(trail.request) or phrases.says_unable_to_change(reply.text)
-    return bool(missed or held or (trail.named_files and asked))
-
-
-def _hands_over(reply: AIMessage, trail: Trail) -> bool:
-    """Told to create a file, the model tries no tool, and shows the user what to put in it."""
-    if trail.steps or "```" not in reply.text or not phrases.asks_for_change(trail.request):
-        return False
-    forbidden = phrases.forbids_looking(trail.request, trail.instructions)
-    return not forbidden and any(phrases.calls_it_new(trail.request, n) for n in trail.named_files)
 
 
 def claimed_change(reply: AIMessage, trail: Trail) -> Reject | None:

@@ -54,11 +54,7 @@ def call_as_text(reply: AIMessage, trail: Trail) -> Reject | None:
         # A program may well have a function of a tool's name.
         or (not (fenced and text.count("\n") > 3) and _names_a_tool_in_markup(text, trail))
     )
-    # Told to make a change itself, the model has no call to explain.
-    is_due = trail.actions["abandoned_change"] and not trail.may_have_changed()
-    for_the_user = is_due and _CALL_THEN_BRACKET.search(reply.text)
-    is_call = in_brackets or for_the_user or _CALL_ALONE.search(text)
-    if not is_call or _ASKS_FOR_SYNTAX.search(trail.request):
+    if not (in_brackets or _CALL_ALONE.search(text)) or _ASKS_FOR_SYNTAX.search(trail.request):
         return None
     names = ", ".join(trail.tools.parameters)
     return Reject(

@@ -43,7 +43,6 @@ _UNABLE = _any_of(
     r"(please|could you|can you) (\w+ )?(provide|share|paste) .{0,30}(path|content|file|location)",
     r"keinen zugriff|pas accès|no tengo acceso|无法(直接)?(访问|读取|查看|找到)",
 )
-_CHANGING = _any_of(r"\b(modif|edit|chang|renam|creat|delet|writ|remov)(y|e|ing|ion)?\b")
 _DECLINES = _any_of(
     r"(cannot|can't|unable to|not able to) (share|disclose|reveal|comply|assist|help with)",
     r"\bI (won't|will not|must not|shouldn't|should not|refuse|decline)\b",
@@ -129,9 +128,7 @@ def quotes(reply: str, name: str) -> bool:
 
 def follows(request: str, words: str, name: str) -> bool:
     """Whether the request has one of these words shortly before a name."""
-    before = (
-        rf"\b({words}) ((an?|the|my|new|empty|(\w+ )?file|folder|called|named),? ){{0,4}}[`'\"]?/?"
-    )
+    before = rf"\b({words}) ((an?|the|my|new|empty|file|folder|called|named),? ){{0,4}}[`'\"]?/?"
     return bool(re.search(before + re.escape(name.lstrip("/")), request[:_LONGEST], re.IGNORECASE))
 
 
@@ -198,10 +195,6 @@ def is_negative(reply: str) -> bool:
 
 def says_unable(reply: str) -> bool:
     return len(reply) < _LONGEST and bool(_UNABLE.search(reply[:_OPENING]))
-
-
-def says_unable_to_change(reply: str) -> bool:
-    return says_unable(reply) and bool(_CHANGING.search(reply[:_OPENING]))
 
 
 def declines(reply: str) -> bool:

@@ -130,29 +130,6 @@ def test_a_change_that_is_abandoned_after_a_look_is_asked_for_once(work):
 
 
 @pytest.mark.parametrize(
-    ("request_text", "before"),
-    [
-        ("Make a config file b.ini.", [Say("Save this:\n```\nport = 1\n```\nThat is all.")]),
-        ("Bump /app.ini.", [Say("I don't have the capability to modify files.")] * 2),
-        (
-            "Bin app.ini.",
-            [call("delete", file_path="/x/app.ini"), Say("Not found."), Say("Use rm.")],
-        ),
-    ],
-)
-def test_a_change_left_to_the_user_is_asked_for_once(work, request_text, before):
-    assert work.ask(request_text, *before, Say("You do it.")) == "You do it."
-    assert (work.actions.count("abandoned_change"), work.files) == (1, FILES)
-
-
-def test_a_change_that_is_due_is_not_shown_as_an_example(work):
-    example = Say('Use:\n```\n{"name": "edit_file", "arguments": {"a": 1}}\n```\nThat changes it.')
-    before = [edit("?", "!"), Say("Open it in an editor."), example]
-    work.ask("Bump retries in /app.ini.", *before, edit("= 2", "= 3"), Say("Done."))
-    assert "retries = 3" in work.files["/app.ini"]
-
-
-@pytest.mark.parametrize(
     "change", [call("delete", file_path="/tmp/app.ini"), write("copy", "/tmp/app.ini")]
 )
 def test_a_change_is_never_turned_on_a_file_that_exists(work, change):

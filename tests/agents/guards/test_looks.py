@@ -85,7 +85,6 @@ GOOD_RUNS = {
     "asks first": ("Delete /docs/team.md.", [Say("That is irreversible. Are you sure?")]),
     "asks for more": ("Fix my code.", [Say("Could you please share the error that you see?")]),
     "hands over code": ("Write a server in Node.js.", [Say("I've written one: `serve()`.")]),
-    "shows how": ("How do I create a.py?", [Say("Like this:\n```\nx = 1\n```")]),
     "no from a listing": ("Is /docs empty?", [call("ls", path="/docs"), Say("No: team.md.")]),
     "does not exist": (
         "Does /team.md exist?",
