@@ -115,10 +115,12 @@ class GatewayMiddleware(AgentMiddleware[Any, Any, Any]):
             return request
         toolset = self._offers.toolset(request)
         request = request.override(tools=toolset.offer(request.tools))
-        # deepagents' own summariser, if a user passes it, sends its request through here too.
-        if not model.guards or enclosing_metadata().get("lc_source") == SUMMARY:
+        if not model.guards:
             return request
         keeper = WindowKeeper(request, toolset, self._may_ask_for_summary)
+        if enclosing_metadata().get("lc_source") == SUMMARY:
+            # deepagents' own summariser, if a user passes it, sends its request through here too.
+            return keeper.request
         return GuardedTurn(keeper, toolset, self._limits)
 
     def _may_ask_for_summary(self, request: ModelRequest[Any]) -> bool:

@@ -211,7 +211,7 @@ CONTRACT = report("english", 1, 30_000)
     "attached",
     [
         {"type": "text-plain", "text": CONTRACT},
-        {"type": "file", "base64": base64.b64encode(CONTRACT.encode()).decode()},
+        {"type": "text-plain", "base64": base64.b64encode(CONTRACT.encode()).decode()},
     ],
     ids=["text", "base64"],
 )
