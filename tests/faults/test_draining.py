@@ -29,11 +29,13 @@ def by_exception(model, prompt):
 
 
 def by_collection(model, prompt):
+    gc.freeze()  # A collection of the whole heap would stall the server, which is in this process.
     cycle = [model.stream(prompt)]
     cycle.append(cycle)
     next(cycle[0])
     del cycle
     gc.collect()
+    gc.unfreeze()
 
 
 async def by_aclose(model, prompt):
