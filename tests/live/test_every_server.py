@@ -136,10 +136,14 @@ def test_thinking_that_ate_the_reply_is_followed_by_an_answer(model, ask):
     assert message.usage_metadata["output_tokens"] > 6
 
 
-@pytest.mark.parametrize("choice", ["any", "read_file"])
-def test_a_forced_call(model, choice):
-    message = model.bind_tools([write_file, read_file], tool_choice=choice).invoke("[tool]")
-    assert [call["name"] for call in message.tool_calls] == ["read_file"]
+@pytest.mark.parametrize(
+    ("choice", "allowed"), [("any", {"write_file", "read_file"}), ("read_file", {"read_file"})]
+)
+def test_a_forced_call(model, choice, allowed):
+    # A grammar takes the scripted model off its script, and then the sampler picks the tool.
+    bound = model.bind_tools([write_file, read_file], tool_choice=choice)
+    (call,) = bound.invoke("[tool]", seed=1).tool_calls
+    assert call["name"] in allowed
 
 
 def test_a_forced_call_never_comes_back_as_an_answer(model):
