@@ -57,7 +57,8 @@ class OnRealServer(ChatModelIntegrationTests):
 
     @pytest.fixture(autouse=True)
     def _use_server(self, server):
-        self.params = {"model": server.model, "base_url": server.url}
+        # A grammar takes the model off its script, where the sampler would pick by chance.
+        self.params = {"model": server.model, "base_url": server.url, "seed": 1}
 
     @property
     def chat_model_params(self):

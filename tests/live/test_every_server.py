@@ -27,7 +27,7 @@ class Sum(BaseModel):
 
 @pytest.fixture
 def model(real_server):
-    return LocalGatewayChatModel(model=real_server.model, base_url=real_server.url)
+    return LocalGatewayChatModel(model=real_server.model, base_url=real_server.url, seed=1)
 
 
 @pytest.mark.parametrize("streaming", [None, True])
@@ -142,7 +142,7 @@ def test_thinking_that_ate_the_reply_is_followed_by_an_answer(model, ask):
 def test_a_forced_call(model, choice, allowed):
     # A grammar takes the scripted model off its script, and then the sampler picks the tool.
     bound = model.bind_tools([write_file, read_file], tool_choice=choice)
-    (call,) = bound.invoke("[tool]", seed=1).tool_calls
+    (call,) = bound.invoke("[tool]").tool_calls
     assert call["name"] in allowed
 
 
